@@ -1,0 +1,1 @@
+"""Bundled outputs and function packs, written against `sidecar.plugin` alone."""

@@ -1,0 +1,64 @@
+"""The config's top level, and the rules that decide what becomes of a record."""
+
+from typing import Any, Literal
+
+from sidecar.config.inputs import ForwardInput
+from sidecar.config.limits import Limits
+from sidecar.config.section import Duration, Section, Size
+
+type FieldType = Literal["string", "integer", "float", "boolean"]
+type Dialect = Literal["epl", "sql", "jaql"]
+
+
+class Route(Section, frozen=True):
+    match: str
+    remove_tag_prefix: str | None = None
+    target: str | None = None
+    outputs: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+
+class Target(Section, frozen=True):
+    fields: dict[str, FieldType] = {}
+
+
+class Query(Section, frozen=True):
+    sql: str
+    tag: str | None = None
+    """May hold `${record.column}` and, in a template, `${target}`."""
+    dialect: Dialect | None = None
+    group: str | None = None
+    targets: str | None = None
+    """Makes this a template: one query, with `${target}` filled in, for each target that matches."""
+    lateness: Duration | None = None
+    retention: Duration | None = None
+    zero_rows: Duration | None = None
+    """How long a group that went quiet keeps getting a row in each event-time window."""
+    memory: Size | None = None
+
+
+class Table(Section, frozen=True):
+    """A reference file that queries may read."""
+
+    path: str
+
+
+class Api(Section, frozen=True):
+    bind: str = "127.0.0.1"
+    port: int = 26578
+    rpc_port: int = 26571
+
+
+class Config(Section, frozen=True):
+    state_dir: str = "state"
+    plugin_dirs: tuple[str, ...] = ()
+    inputs: tuple[ForwardInput, ...] = (ForwardInput(),)
+    api: Api | None = None
+    limits: Limits = Limits()
+    routes: tuple[Route, ...] = ()
+    targets: dict[str, Target] = {}
+    tables: dict[str, Table] = {}
+    queries: dict[str, Query] = {}
+    outputs: dict[str, dict[str, Any]] = {}
+    """Each is checked against the options of the plugin that its `type` names."""

@@ -1,0 +1,1 @@
+"""Records between the wire and the engine: decoded only as far as the queries need."""

@@ -1,0 +1,53 @@
+"""The unit that the engine is fed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from sidecar.values import Kind
+
+type Path = tuple[str | int, ...]
+"""A top-level key, then nested keys and array indexes."""
+
+type Shape = frozenset[tuple[Path, Kind]]
+"""Paths that every row of a batch holds, under exactly these keys, and what they hold.
+
+Queries run a loop generated for the shape, without the checks that it makes needless.
+`Kind.ANY` promises presence only, and may be null.
+"""
+
+
+class Times(Protocol):
+    """The Forward times of a batch's rows, in epoch milliseconds.
+
+    Most batches fall within one window, and `span` shows that without converting every time.
+    """
+
+    def span(self) -> tuple[int, int]: ...
+
+    def millis(self) -> Sequence[int]: ...
+
+
+@dataclass(frozen=True, slots=True)
+class ListedTimes:
+    times: Sequence[int]
+
+    def span(self) -> tuple[int, int]:
+        return min(self.times), max(self.times)
+
+    def millis(self) -> Sequence[int]:
+        return self.times
+
+
+@dataclass(slots=True)
+class Batch:
+    rows: list[Any]
+    """Structs laid out by the target's `Projection`, holding clean values or `MISSING`."""
+    tag: str = ""
+    shape: Shape = frozenset()
+    times: Times | None = None
+    """Present when the projection asks for times."""
+    sender: str = ""
+    """The host that sent it: lateness is learnt per sender."""
+    keys: Sequence[str] | None = None
+    """For rows of another query that may be revised: what identifies each one."""
