@@ -1,0 +1,1 @@
+"""Scalar functions, methods and plugin aggregates. `table` is the way in."""
