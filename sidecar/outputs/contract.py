@@ -1,15 +1,48 @@
 """What an output is given and what it owes. The core owns queueing, retry and dead letters."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, repeat
+from operator import itemgetter
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, get_args, get_origin
 
 import msgspec
 
 from sidecar.config.section import Section
+from sidecar.outputs.entries import NANOSECONDS, nanoseconds_of, unpack_entries
 from sidecar.values import Record
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """A row that the destination will never take. It goes to the dead-letter file."""
+
+    tag: str
+    time: float
+    record: Record
+    reason: str
+
+
+class Row(msgspec.Struct, gc=False):
+    tag: str
+    nanoseconds: int
+    record: Record
+    key: str | None = None
+    """Within one query and time, a revision has the same key as the row that it replaces."""
+
+    @property
+    def time(self) -> float:
+        """Epoch seconds."""
+        return self.nanoseconds / NANOSECONDS
+
+    @property
+    def retracted(self) -> bool:
+        return self.key is not None and self.record.get("_retracted") is True
+
+    def refuse(self, reason: str) -> Refusal:
+        return Refusal(self.tag, self.time, self.record, reason)
 
 
 class Parcel(msgspec.Struct, array_like=True):
@@ -24,16 +57,21 @@ class Parcel(msgspec.Struct, array_like=True):
     """For rows that may be revised: a revision has the same key as the row that it replaces."""
     sequence: int = 0
     """Set by the outbox. Rises by one per parcel of an output, and is the same after recovery."""
+    group_columns: tuple[str, ...] | None = None
+    """The columns that the query groups by. None for raw records."""
 
+    def rows(self) -> list[Row]:
+        """Fresh rows, whose records hold only what JSON can."""
+        entries = unpack_entries(self.entries, self.count)
+        return [
+            Row(self.tag, nanoseconds_of(stamp), record, key)
+            for (stamp, record), key in zip(entries, self.keys or repeat(None), strict=False)
+        ]
 
-@dataclass(frozen=True, slots=True)
-class Refusal:
-    """A row that the destination will never take. It goes to the dead-letter file."""
-
-    tag: str
-    time: float
-    record: Record
-    reason: str
+    def runs(self) -> Iterator[tuple[int, list[Record]]]:
+        """The quicker way to read: neighbouring records of the same time, with it in nanoseconds."""
+        for stamp, run in groupby(unpack_entries(self.entries, self.count), itemgetter(0)):
+            yield nanoseconds_of(stamp), [record for _, record in run]
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +92,14 @@ class PermanentError(Exception):
 class Output[Options: Section](ABC):
     """Each output runs on a thread and an event loop of its own, so it may block."""
 
-    options_type: ClassVar[type[Section]]
+    options_type: ClassVar[type[Section]] = Section
+    """Taken from the brackets of `Output[...]`."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        for base in cls.__dict__.get("__orig_bases__", ()):
+            if get_origin(base) is Output and isinstance(options := get_args(base)[0], type):
+                cls.options_type = options
 
     def __init__(self, options: Options, context: Context) -> None:
         """Must touch nothing: `check` constructs outputs too. Raise ValueError for bad options."""

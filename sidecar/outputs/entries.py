@@ -1,0 +1,58 @@
+"""A parcel's entries: concatenated msgpack `[EventTime, record]` pairs."""
+
+import struct
+import sys
+from collections.abc import Iterable
+from functools import cache
+from typing import Annotated, Any
+
+import msgspec
+from msgspec.msgpack import Ext
+
+from sidecar.values import Record, clean
+
+NANOSECONDS = 10**9
+_EVENT_TIME = struct.Struct(">II")
+_LAST_SECOND = 2**32 - 1
+_ARRAY_HEADER = struct.Struct(">BI")
+_CHECKED_DEPTH = 6
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def pack_entries(nanoseconds: int, records: Iterable[Record]) -> bytes:
+    """Entries that share one time. A time that an EventTime cannot hold becomes the nearest that it can."""
+    second, fraction = divmod(max(nanoseconds, 0), NANOSECONDS)
+    head = b"\x92" + _encode(Ext(0, _EVENT_TIME.pack(min(second, _LAST_SECOND), fraction)))
+    return head.join([b"", *map(_encode, records)])
+
+
+def nanoseconds_of(stamp: Ext) -> int:
+    second, fraction = _EVENT_TIME.unpack(stamp.data)
+    return int(second * NANOSECONDS + min(fraction, NANOSECONDS - 1))
+
+
+@cache
+def _tidy_decoder() -> msgspec.msgpack.Decoder[list[tuple[Ext, Record]]]:
+    """Takes only records that `clean` would leave as they are."""
+    finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+    scalar: Any = str | int | finite | bool | None
+    value = scalar
+    for _ in range(_CHECKED_DEPTH):
+        value = scalar | list[value] | dict[str, value]  # type: ignore[valid-type]
+    return msgspec.msgpack.Decoder(list[tuple[Ext, dict[str, value]]])  # type: ignore[valid-type]
+
+
+def unpack_entries(entries: bytes, count: int) -> list[tuple[Ext, Record]]:
+    """Each entry's EventTime and clean record."""
+    array = _ARRAY_HEADER.pack(0xDD, count) + entries
+    try:
+        return _tidy_decoder().decode(array)
+    except msgspec.DecodeError, UnicodeDecodeError:
+        return _unpack_untidy(array)
+
+
+def _unpack_untidy(array: bytes) -> list[tuple[Ext, Any]]:
+    import msgpack
+
+    pairs = msgpack.unpackb(array, strict_map_key=False, unicode_errors="replace", ext_hook=Ext)
+    return [(stamp, clean(record)) for stamp, record in pairs]

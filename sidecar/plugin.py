@@ -1,0 +1,40 @@
+"""Everything a plugin may import. docs/plugins.md shows how to write one."""
+
+from sidecar.config.section import Duration, Secret, Section, Size, seconds, size_in_bytes
+from sidecar.counters import count, drop
+from sidecar.outputs.clock import ISO_SECONDS, TimeFormat
+from sidecar.outputs.contract import Context, Output, Parcel, PermanentError, Refusal, Row
+from sidecar.outputs.entries import NANOSECONDS
+from sidecar.outputs.registry import output
+from sidecar.outputs.template import Template, field_value
+from sidecar.outputs.tls import client_tls
+from sidecar.values import Number, Record, Value, to_number, to_text
+
+__all__ = [
+    "ISO_SECONDS",
+    "NANOSECONDS",
+    "Context",
+    "Duration",
+    "Number",
+    "Output",
+    "Parcel",
+    "PermanentError",
+    "Record",
+    "Refusal",
+    "Row",
+    "Secret",
+    "Section",
+    "Size",
+    "Template",
+    "TimeFormat",
+    "Value",
+    "client_tls",
+    "count",
+    "drop",
+    "field_value",
+    "output",
+    "seconds",
+    "size_in_bytes",
+    "to_number",
+    "to_text",
+]
