@@ -1,0 +1,1 @@
+"""The speed matrix: `python -m bench --help`. Linux only, since it reads /proc."""
