@@ -2,6 +2,10 @@
 
 from sidecar.config.section import Duration, Secret, Section, Size, seconds, size_in_bytes
 from sidecar.counters import count, drop
+from sidecar.functions.declaring import aggregate, function
+from sidecar.functions.regexes import Regex
+from sidecar.functions.timestamps import parse_timestamp
+from sidecar.functions.zones import find_zone
 from sidecar.outputs.clock import ISO_SECONDS, TimeFormat
 from sidecar.outputs.contract import Context, Output, Parcel, PermanentError, Refusal, Row
 from sidecar.outputs.entries import NANOSECONDS
@@ -21,6 +25,7 @@ __all__ = [
     "PermanentError",
     "Record",
     "Refusal",
+    "Regex",
     "Row",
     "Secret",
     "Section",
@@ -28,11 +33,15 @@ __all__ = [
     "Template",
     "TimeFormat",
     "Value",
+    "aggregate",
     "client_tls",
     "count",
     "drop",
     "field_value",
+    "find_zone",
+    "function",
     "output",
+    "parse_timestamp",
     "seconds",
     "size_in_bytes",
     "to_number",
