@@ -26,7 +26,8 @@ def coerced(
 ) -> Callable[..., Value]:
     """Coerce constants now, and other arguments at each call. A fault is an exception in both cases."""
     coercions = parameters.for_call(len(constants))
-    prepared, varying, always_null = [], [], False
+    prepared: list[Any] = []
+    varying, always_null = [], False
     for position, (coercion, constant) in enumerate(zip(coercions, constants, strict=True)):
         if constant is VARYING:
             varying.append((position, coercion.argument, coercion.takes_null))

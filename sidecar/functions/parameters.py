@@ -20,6 +20,12 @@ def check_length(length: int) -> None:
         raise ValueError(f"the result would be longer than {LONGEST_TEXT:,} characters")
 
 
+def check_growth(text: str, length: int) -> None:
+    """Refuse to make `text` this long, unless it is nearly so already."""
+    if length > 4 * len(text):
+        check_length(length)
+
+
 def scalar_text(value: Value) -> str | None:
     """A string, or a number as its text."""
     return to_text(value) if type(value) in (str, int, float) else None
@@ -88,9 +94,13 @@ class Coercion:
     def result(self, returned: object) -> Value:
         if returned is None:
             return None
+        if type(returned) is bool and self.kind is Kind.BOOLEAN:
+            return returned
         value = clean(returned)
         if value is not None and self.kind is not Kind.ANY:
             value = self.convert(value)
+        if type(value) is str and not value.isascii():
+            value.encode()  # refuses a lone surrogate, which no output could write
         if value is None:
             raise ValueError(f"the result is not {self.expected}")
         return value

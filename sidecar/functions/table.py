@@ -4,19 +4,29 @@ A query can call what is registered here and nothing else. Modules load only unt
 """
 
 import inspect
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from sidecar.functions.binding import VARYING, Constants, coerced, faultless, memoised
 from sidecar.functions.parameters import Parameters
+from sidecar.functions.watchdog import watched
 from sidecar.values import Kind, Value
 
 __all__ = ["VARYING", "Function", "PluginAggregate"]
 
-BUILT_IN_MODULES = ("matching",)
+BUILT_IN_MODULES = (
+    "matching", "sql_text", "sql_math", "sql_dates", "containers",
+    "java_strings", "java_math", "java_numbers", "java_format", "java_dates",
+)  # fmt: skip
+
+
+def summary_of(definition: object) -> str:
+    return " ".join((inspect.getdoc(definition) or "").split("\n\n")[0].split())
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,14 @@ class Function:
     constant: bool = False
     """Named without brackets, like `Math.PI`."""
     reads_files: bool = False
+    """The first argument is a path. It must be a constant, so that no record chooses a file."""
     pure: bool = False
     """The same arguments always give the same result, so results may be remembered."""
+    probe: Value = None
+    """A first argument that cannot fail, for trying the other arguments together when they are constants."""
+    timeout: float | None = None
+    """Seconds that a plugin's call may take. Built-in functions have none."""
+    description: str = ""
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -50,7 +66,7 @@ class Function:
 
     @property
     def summary(self) -> str:
-        return " ".join((inspect.getdoc(self.implementation) or "").split("\n\n")[0].split())
+        return self.description or summary_of(self.implementation)
 
     @property
     def signature(self) -> str:
@@ -61,8 +77,17 @@ class Function:
 
     def bind(self, constants: Constants, on_fault: Callable[[], None]) -> Callable[..., Value]:
         """A callable for one call site, which takes all arguments. Raises ValueError for a bad constant."""
-        call = coerced(self.implementation, self.parameters, constants)
+        if self.reads_files:
+            if not isinstance(constants[0], str):
+                raise ValueError("the path must be a constant string")
+            constants = [str(_file_root.absolute() / constants[0]), *constants[1:]]
+        implementation = self.implementation
+        if self.timeout is not None:
+            implementation = watched(self.name, implementation, self.timeout)
+        call = coerced(implementation, self.parameters, constants)
         varying = [position for position, constant in enumerate(constants) if constant is VARYING]
+        if self.probe is not None and varying == [0]:
+            call(self.probe, *constants[1:])
         if self.pure and len(varying) == 1:
             return memoised(call, varying[0], on_fault)
         return faultless(call, on_fault)
@@ -84,30 +109,38 @@ class PluginAggregate:
 _functions: dict[str, Function] = {}
 _methods: dict[str, Function] = {}
 _aggregates: dict[str, PluginAggregate] = {}
+_packs_requested = False
+_file_root = Path()
 
 
-def register(entry: Function | PluginAggregate) -> None:
-    key = entry.name.lower()
-    if isinstance(entry, PluginAggregate):
-        _aggregates[key] = entry
-    else:
-        (_methods if entry.is_method else _functions)[key] = entry
+def _load_modules() -> Iterator[object]:
+    yield from (import_module(f"sidecar.functions.{name}") for name in BUILT_IN_MODULES)
+    _load_packs()
 
 
-def _load_built_ins() -> Iterator[object]:
-    return (import_module(f"sidecar.functions.{name}") for name in BUILT_IN_MODULES)
+def _load_packs() -> None:
+    global _packs_requested
+    if not _packs_requested:
+        _packs_requested = True  # before loading: each pack's decorators come back here
+        from importlib.metadata import entry_points
+
+        for pack in entry_points(group="sidecar.functions"):
+            try:
+                pack.load()
+            except Exception as error:
+                logging.getLogger("sidecar").error("cannot load function pack %s: %r", pack.value, error)
 
 
 def _find[T](table: dict[str, T], name: str) -> T | None:
     key = name.lower()
-    for _ in _load_built_ins():
+    for _ in _load_modules():
         if key in table:
             break
     return table.get(key)
 
 
 def _names(table: dict[str, Function] | dict[str, PluginAggregate]) -> list[str]:
-    list(_load_built_ins())
+    list(_load_modules())
     return [entry.name for entry in table.values()]
 
 
@@ -136,13 +169,43 @@ def aggregate_names() -> list[str]:
     return _names(_aggregates)
 
 
-def built_in[F: Callable[..., Any]](*names: str, pure: bool = True, **traits: bool) -> Callable[[F], F]:
+def set_file_root(folder: Path) -> None:
+    """Say where the relative paths of functions that read files start."""
+    global _file_root
+    _file_root = folder
+
+
+def add_plugin(entry: Function | PluginAggregate) -> None:
+    """Register a plugin's function or aggregate, in place of an earlier plugin's of that name."""
+    list(_load_modules())
+    key = entry.name.lower()
+    if key in _functions and _functions[key].timeout is None:
+        raise ValueError(f'"{entry.name}" is the name of a built-in function')
+    _functions.pop(key, None)
+    _aggregates.pop(key, None)
+    if isinstance(entry, Function):
+        _functions[key] = entry
+    else:
+        _aggregates[key] = entry
+
+
+def built_in[F: Callable[..., Any]](*names: str, **traits: Any) -> Callable[[F], F]:
     """Register a function under each name. A name with a leading dot is a method."""
 
     def decorate(implementation: F) -> F:
         for name in names:
             is_method = name.startswith(".")
-            register(Function(name.removeprefix("."), implementation, is_method, pure=pure, **traits))
+            entry = Function(name.removeprefix("."), implementation, is_method, pure=True, **traits)
+            (_methods if is_method else _functions)[entry.name.lower()] = entry
         return implementation
 
     return decorate
+
+
+def built_in_constants(summary: str, values: Mapping[str, Value]) -> None:
+    for name, value in values.items():
+        built_in(name, constant=True, description=summary)(partial(_same, value))
+
+
+def _same(value: Value) -> Value:
+    return value

@@ -3,9 +3,9 @@
 import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
-from sidecar.values import to_number
+from sidecar.values import Value, to_number
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MILLISECOND = timedelta(milliseconds=1)
@@ -13,6 +13,8 @@ MONTHS = (
     "January", "February", "March", "April", "May", "June",
     "July", "August", "September", "October", "November", "December",
 )  # fmt: skip
+
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 _FIRST, _LAST = -62_135_596_800_000, 253_402_300_799_999  # the years 1 and 9999
 _SMALLEST_IN_MILLISECONDS = 10**11  # 1973 as milliseconds, the year 5138 as seconds
@@ -33,7 +35,7 @@ def to_datetime(milliseconds: int) -> datetime:
 
 
 def parse_timestamp(value: Any) -> int | None:
-    """Epoch milliseconds from ISO 8601, Apache log time, or epoch seconds or milliseconds. UTC unless stated."""
+    """Epoch milliseconds from ISO 8601, Apache log time, or epoch seconds or milliseconds."""
     if type(value) is str:
         return _parse_text(value) if len(value) <= _LONGEST else None
     return _from_epoch(value) if type(value) is int or type(value) is float else None
@@ -74,3 +76,14 @@ def _as_iso(text: str) -> str:
 def format_timestamp(milliseconds: int) -> str:
     """Such as `2026-01-01T00:00:10.000Z`."""
     return to_datetime(milliseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def as_date(value: Value) -> int | None:
+    number = to_number(value)
+    return parse_timestamp(value) if number is None else int(number)
+
+
+type Timestamp = Annotated[int, parse_timestamp]
+"""A parameter that takes a time as SQL does, and holds epoch milliseconds."""
+type Date = Annotated[int, as_date]
+"""The same as Java does: a number is milliseconds however small it is."""
