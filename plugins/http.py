@@ -26,7 +26,8 @@ from sidecar.plugin import (
     client_tls,
     seconds,
 )
-from sidecar_plugins.web import Client, basic_authorization, revealed_headers
+
+from .web import Client, basic_authorization, revealed_headers
 
 type Filler = Callable[[Row], Any]
 

@@ -128,9 +128,13 @@ class LineFormat:
     def _csv(self, records: list[Record]) -> bytes:
         options = self._options
         cell = _inert_cell if options.escape_formulas else to_text
-        quoting = csv.QUOTE_ALL if options.force_quotes else csv.QUOTE_MINIMAL
         text = io.StringIO()
-        writer = csv.writer(text, delimiter=self._separator, quoting=quoting, lineterminator="\n")
+        writer = csv.writer(
+            text,
+            delimiter=self._separator,
+            quoting=csv.QUOTE_ALL if options.force_quotes else csv.QUOTE_MINIMAL,
+            lineterminator="\n",
+        )
         writer.writerows([cell(field_value(record, name)) for name in options.fields] for record in records)
         return text.getvalue().encode()
 

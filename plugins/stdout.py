@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 
 from sidecar.plugin import Context, Output, Parcel, Refusal
-from sidecar_plugins.lines import LineFormat, LineOptions
+
+from .lines import LineFormat, LineOptions
 
 
 class StdoutOutput(Output[LineOptions]):

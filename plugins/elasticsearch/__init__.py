@@ -1,5 +1,5 @@
 """`type: elasticsearch` indexes rows in Elasticsearch 7 to 9 or OpenSearch."""
 
-from sidecar_plugins.elasticsearch.output import ElasticsearchOutput
+from .output import ElasticsearchOutput
 
 __all__ = ["ElasticsearchOutput"]

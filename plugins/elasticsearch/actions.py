@@ -25,8 +25,9 @@ from sidecar.plugin import (
     parse_timestamp,
     to_text,
 )
-from sidecar_plugins.elasticsearch.fields import indexable
-from sidecar_plugins.elasticsearch.options import ElasticsearchOptions
+
+from .fields import indexable
+from .options import ElasticsearchOptions
 
 _FORBIDDEN_IN_INDEX = re.compile(r'[\x00-\x20\x7f\\/*?"<>|,#:]')
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]\d\d:?\d\d)?", re.ASCII)
@@ -82,6 +83,7 @@ class ActionBuilder:
             )
         zone = find_zone(options.timezone) if options.timezone else UTC if options.utc_index else None
         self._index = Template(pattern, escape=_index_part, zone=zone)
+        self._removed_keys = [key for key in (*options.remove_keys, options.target_index_key) if key]
         self._may_be_hidden = pattern.startswith(".")
         self.senders_name_indices = self._index.reads_data or bool(options.target_index_key)
         sample = Template(pattern, escape=lambda _: "x").render("", 0, {})
@@ -112,8 +114,8 @@ class ActionBuilder:
         if row.retracted and self._operation == "index":
             return target, Action(row, "delete", target.index, b'{"delete":%b}\n' % _json(target))
         document = dict(row.record)
-        for key in (*options.remove_keys, options.target_index_key):
-            document.pop(key, None)  # type: ignore[arg-type]
+        for key in self._removed_keys:
+            document.pop(key, None)
         if timestamp is not None and (options.include_timestamp or options.logstash_format):
             document["@timestamp"] = timestamp
         if options.include_tag_key:

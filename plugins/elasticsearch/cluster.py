@@ -9,8 +9,9 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from sidecar.plugin import Secret, client_tls, seconds
-from sidecar_plugins.elasticsearch.options import ElasticsearchOptions
-from sidecar_plugins.web import Client, Reply, basic_authorization, revealed_headers
+
+from ..web import Client, Reply, basic_authorization, revealed_headers
+from .options import ElasticsearchOptions
 
 _GZIP_LEVELS = {"no_compression": 0, "best_speed": 1, "default_compression": 6, "best_compression": 9}
 _UNAVAILABLE = (502, 503, 504)

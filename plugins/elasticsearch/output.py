@@ -9,10 +9,11 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from sidecar.plugin import Context, Output, Parcel, Refusal, size_in_bytes
-from sidecar_plugins.elasticsearch.actions import Action, ActionBuilder
-from sidecar_plugins.elasticsearch.cluster import Cluster
-from sidecar_plugins.elasticsearch.options import ElasticsearchOptions
-from sidecar_plugins.web import Reply
+
+from ..web import Reply
+from .actions import Action, ActionBuilder
+from .cluster import Cluster
+from .options import ElasticsearchOptions
 
 _log = logging.getLogger("sidecar.elasticsearch")
 

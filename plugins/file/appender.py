@@ -12,8 +12,8 @@ import os
 import stat
 from pathlib import Path
 
-from sidecar_plugins.file.disk import inode_of, make_directories, opened, sync_directory, write_all
-from sidecar_plugins.file.ledger import Ledger, Place
+from .disk import inode_of, make_directories, opened, sync_directory, write_all
+from .ledger import Ledger, Place
 
 type Pieces = dict[int, bytes]
 """One file's new lines, by the parcel's sequence number, in order."""

@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable, Generator
 from pathlib import Path
 
-from sidecar_plugins.file.disk import inode_of, sync_directory
-from sidecar_plugins.file.ledger import Ledger
+from .disk import inode_of, sync_directory
+from .ledger import Ledger
 
 SUFFIX = ".gz"
 _BLOCK = 1 << 20

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from sidecar_plugins.file.disk import opened, sync_directory, write_all
+from .disk import opened, sync_directory, write_all
 
 _HEADER = 8  # the checksum, then the length
 

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from sidecar.plugin import Duration
-from sidecar_plugins.lines import LineOptions
+
+from ..lines import LineOptions
 
 type Permission = Annotated[str, msgspec.Meta(pattern=r"^[0-7]{3,4}$")]
 

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sidecar.plugin import NANOSECONDS, Context, Output, Parcel, Refusal, Row, seconds
-from sidecar_plugins.file.appender import Appender, Pieces
-from sidecar_plugins.file.compressor import Compressor
-from sidecar_plugins.file.disk import make_directories
-from sidecar_plugins.file.ledger import Ledger
-from sidecar_plugins.file.options import FileOptions
-from sidecar_plugins.file.paths import PathPattern
-from sidecar_plugins.lines import LineFormat, Run
+
+from ..lines import LineFormat, Run
+from .appender import Appender, Pieces
+from .compressor import Compressor
+from .disk import make_directories
+from .ledger import Ledger
+from .options import FileOptions
+from .paths import PathPattern
 
 _log = logging.getLogger("sidecar.file")
 

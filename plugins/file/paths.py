@@ -11,7 +11,8 @@ from hashlib import blake2b
 from pathlib import Path
 
 from sidecar.plugin import Record, Template
-from sidecar_plugins.lines import Run
+
+from ..lines import Run
 
 _UNSAFE = re.compile(r"[/\\\x00-\x1f\x7f]|^\.|\.(?=gz$)")
 _LONGEST_VALUE = 100

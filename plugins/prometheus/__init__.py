@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 
 from sidecar.plugin import Context, Duration, Output, Parcel, Refusal, Section, drop, seconds
-from sidecar_plugins.prometheus.gauges import Gauges
+
+from .gauges import Gauges
 
 if TYPE_CHECKING:
     from wsgiref.simple_server import WSGIServer

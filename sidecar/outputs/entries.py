@@ -2,6 +2,7 @@
 
 import struct
 import sys
+from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.msgpack import Ext
 
-from sidecar.values import Record, clean
+from sidecar.values import Record
 
 NANOSECONDS = 10**9
 _EVENT_TIME = struct.Struct(">II")
@@ -17,6 +18,7 @@ _LAST_SECOND = 2**32 - 1
 _ARRAY_HEADER = struct.Struct(">BI")
 _CHECKED_DEPTH = 6
 _encode = msgspec.msgpack.Encoder().encode
+_split = msgspec.msgpack.Decoder(list[tuple[Ext, msgspec.Raw]]).decode
 
 
 def pack_entries(nanoseconds: int, records: Iterable[Record]) -> bytes:
@@ -48,11 +50,13 @@ def unpack_entries(entries: bytes, count: int) -> list[tuple[Ext, Record]]:
     try:
         return _tidy_decoder().decode(array)
     except msgspec.DecodeError, UnicodeDecodeError:
-        return _unpack_untidy(array)
+        return [(stamp, _untidy_record(packed)) for stamp, packed in _split(array)]
 
 
-def _unpack_untidy(array: bytes) -> list[tuple[Ext, Any]]:
-    import msgpack
+def _untidy_record(packed: msgspec.Raw) -> Record:
+    from sidecar.records.untidy import BadEntry, read_record
 
-    pairs = msgpack.unpackb(array, strict_map_key=False, unicode_errors="replace", ext_hook=Ext)
-    return [(stamp, clean(record)) for stamp, record in pairs]
+    try:
+        return read_record(packed)
+    except BadEntry:
+        return {"_unreadable": b64encode(packed).decode()}
