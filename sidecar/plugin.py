@@ -2,10 +2,11 @@
 
 from sidecar.config.section import Duration, Secret, Section, Size, seconds, size_in_bytes
 from sidecar.counters import count, drop
+from sidecar.functions.date_patterns import DatePattern
 from sidecar.functions.declaring import aggregate, function
 from sidecar.functions.regexes import Regex
-from sidecar.functions.timestamps import parse_timestamp
-from sidecar.functions.zones import find_zone
+from sidecar.functions.timestamps import Timestamp, parse_timestamp
+from sidecar.functions.zones import Zone, find_zone
 from sidecar.outputs.clock import ISO_SECONDS, TimeFormat
 from sidecar.outputs.contract import Context, Output, Parcel, PermanentError, Refusal, Row
 from sidecar.outputs.entries import NANOSECONDS
@@ -18,6 +19,7 @@ __all__ = [
     "ISO_SECONDS",
     "NANOSECONDS",
     "Context",
+    "DatePattern",
     "Duration",
     "Number",
     "Output",
@@ -32,7 +34,9 @@ __all__ = [
     "Size",
     "Template",
     "TimeFormat",
+    "Timestamp",
     "Value",
+    "Zone",
     "aggregate",
     "client_tls",
     "count",
