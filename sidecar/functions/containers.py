@@ -9,7 +9,7 @@ from sidecar.functions.parameters import scalar_text
 from sidecar.functions.sql_math import greatest, least, same
 from sidecar.functions.sql_text import concat_ws
 from sidecar.functions.table import built_in
-from sidecar.values import Number, Record, Value, group_key, key_value, order_key, to_number
+from sidecar.values import Number, Record, Value, group_key, key_value, order_key, to_number, to_text
 
 type Array = list[Value]
 type Container = Annotated[Sized, lambda value: value if type(value) in (list, dict) else None]
@@ -90,15 +90,15 @@ def contains_key(map: Record, key: str) -> bool:
 @built_in(".getOrDefault")
 def get_or_default(map: Record, key: str, default: Value) -> Value:
     """The value under a key, or else the default."""
-    return map.get(key, default)  # type: ignore[no-any-return]
+    return map.get(key, default)
 
 
 @built_in("contains", "array_contains", "repeated_contains", ".contains", ".containsValue")
-def contains(whole: TextOrContainer, part: object) -> bool:
+def contains(whole: TextOrContainer, part: str | Number) -> bool:
     """Whether a string holds that text, or an array or map that value."""
     if isinstance(whole, str):
-        return scalar_text(part) in whole  # type: ignore[operator]
-    return any(same(item, part) for item in (whole.values() if isinstance(whole, dict) else whole))  # type: ignore[arg-type]
+        return str(to_text(part)) in whole
+    return any(same(item, part) for item in (whole.values() if isinstance(whole, dict) else whole))
 
 
 @built_in("array_join", "array_to_string")

@@ -133,7 +133,8 @@ def set_field(date: Date, field: TimeUnit, value: int) -> int:
         return with_date(date, value, None, None)
     if field.name == "month":
         return with_date(date, None, value, None)
-    return calendars.add_units(date, field, value - _field(date, field))
+    moment = to_datetime(date)  # not `_field`, for which late December can be week 1
+    return calendars.add_units(date, field, value - calendars.part(moment, field))
 
 
 @built_in(".withTime")

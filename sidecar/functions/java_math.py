@@ -6,7 +6,7 @@ from sidecar.functions.sql_math import sign
 from sidecar.functions.table import built_in, built_in_constants
 from sidecar.values import Number
 
-built_in_constants("π and e.", {"Math.PI": math.pi, "Math.E": math.e})
+built_in_constants(__name__, "π and e.", {"Math.PI": math.pi, "Math.E": math.e})
 
 
 def clamp(number: int, bits: int) -> int:

@@ -38,12 +38,12 @@ def _define_unsigned_text(name: str, bits: int, radix: int) -> None:
 
 def _define_integer_class(name: str, primitive: str, bits: int) -> None:
     limits = {f"{name}.MIN_VALUE": -(1 << bits - 1), f"{name}.MAX_VALUE": (1 << bits - 1) - 1}
-    built_in_constants("The type's limits.", limits)
+    built_in_constants(__name__, "The type's limits.", limits)
 
     @built_in(f"{name}.parse{primitive.title()}", f"{name}.valueOf", f"new {name}")
     def parse(text: str, radix: Radix = 10) -> int:
         """The integer that the text spells. NULL if it is anything else, or too large for the type."""
-        if not _INTEGER.fullmatch(text) or (radix <= 33 and "x" in text.lower()):
+        if not _INTEGER.fullmatch(text) or any(int(digit, 36) >= radix for digit in text.lstrip("+-")):
             raise ValueError(f"{text!r:.80} is not an integer")
         return fitting(int(text, radix), bits)
 
@@ -76,6 +76,7 @@ _define_integer_class("Long", "long", 64)
 _define_integer_class("Short", "short", 16)
 _define_integer_class("Byte", "byte", 8)
 built_in_constants(
+    __name__,
     "The type's limits.",
     {
         "Double.MIN_VALUE": 5e-324,
@@ -84,7 +85,7 @@ built_in_constants(
         "Float.MAX_VALUE": (2 - 2.0**-23) * 2.0**127,
     },
 )
-built_in_constants("True and false.", {"Boolean.TRUE": True, "Boolean.FALSE": False})
+built_in_constants(__name__, "True and false.", {"Boolean.TRUE": True, "Boolean.FALSE": False})
 
 
 @built_in("Integer.toString", "Long.toString")
@@ -150,4 +151,4 @@ def set_scale(x: float, digits: int, mode: RoundingMode) -> float:
 
 
 for _prefix in ("RoundingMode.", "BigDecimal.ROUND_"):
-    built_in_constants("A mode for `setScale`.", {_prefix + mode: mode for mode in _ROUNDING_MODES})
+    built_in_constants(__name__, "A mode for `setScale`.", {_prefix + mode: mode for mode in _ROUNDING_MODES})

@@ -19,8 +19,10 @@ _WHITE_SPACE = "\t\n\v\f\r\x1c\x1d\x1e\x1f \u1680\u2028\u2029\u205f\u3000" + "".
 _LOCALES = ("ROOT", "ENGLISH", "US")
 _CHARSETS = {"windows-31j": "cp932"}
 
-built_in_constants("The locales that there are. They all behave alike.", {f"Locale.{n}": n for n in _LOCALES})
-built_in_constants("A character set.", {"StandardCharsets.UTF_8": "UTF-8"})
+built_in_constants(
+    __name__, "The locales that there are. They all behave alike.", {f"Locale.{n}": n for n in _LOCALES}
+)
+built_in_constants(__name__, "A character set.", {"StandardCharsets.UTF_8": "UTF-8"})
 
 
 def _charset(name: str) -> str:
@@ -250,6 +252,8 @@ def url_decode(text: str, charset: Charset = "UTF-8") -> str:
 @built_in("URLEncoder.encode", "url_encode")
 def url_encode(text: str, charset: Charset = "UTF-8") -> str:
     """Encoded as a form's value."""
-    from urllib.parse import quote_plus
 
-    return quote_plus(text, "*", charset, "replace").replace("~", "%7E")
+    def escape(run: re.Match[str]) -> str:
+        return "%" + run[0].encode(charset, "replace").hex("%").upper()
+
+    return re.sub(r"[^A-Za-z0-9 .*_-]+", escape, text).replace(" ", "+")

@@ -63,7 +63,7 @@ class LimitedRegex:
         return self._limited(lambda text, timeout: list(self._compiled.finditer(text, timeout=timeout)), text)
 
     def group_number(self, group: int | str) -> int:
-        number = self._compiled.groupindex.get(group, -1) if isinstance(group, str) else group
+        number = group if type(group) is int else self._compiled.groupindex.get(str(group), -1)
         if not 0 <= number <= self._compiled.groups:
             raise ValueError(f"the regular expression has no group {group}")
         return number

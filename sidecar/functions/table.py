@@ -6,9 +6,10 @@ A query can call what is registered here and nothing else. Modules load only unt
 import inspect
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, field
+from functools import cached_property
 from importlib import import_module
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,12 @@ class Function:
     timeout: float | None = None
     """Seconds that a plugin's call may take. Built-in functions have none."""
     description: str = ""
+    serial: int = field(default_factory=count().__next__)
+    """The order of definition, which is the manual's."""
+
+    @property
+    def module(self) -> str:
+        return self.implementation.__module__
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -84,10 +91,13 @@ class Function:
         implementation = self.implementation
         if self.timeout is not None:
             implementation = watched(self.name, implementation, self.timeout)
-        call = coerced(implementation, self.parameters, constants)
         varying = [position for position, constant in enumerate(constants) if constant is VARYING]
-        if self.probe is not None and varying == [0]:
-            call(self.probe, *constants[1:])
+        try:
+            call = coerced(implementation, self.parameters, constants)
+            if self.probe is not None and varying == [0]:
+                call(self.probe, *constants[1:])
+        except Exception as error:  # a plugin's converter may raise anything
+            raise ValueError(str(error)) from error
         if self.pure and len(varying) == 1:
             return memoised(call, varying[0], on_fault)
         return faultless(call, on_fault)
@@ -169,6 +179,12 @@ def aggregate_names() -> list[str]:
     return _names(_aggregates)
 
 
+def all_functions() -> list[Function]:
+    """Functions and methods, in the order of their definition."""
+    list(_load_modules())
+    return sorted([*_functions.values(), *_methods.values()], key=lambda entry: entry.serial)
+
+
 def set_file_root(folder: Path) -> None:
     """Say where the relative paths of functions that read files start."""
     global _file_root
@@ -202,10 +218,14 @@ def built_in[F: Callable[..., Any]](*names: str, **traits: Any) -> Callable[[F],
     return decorate
 
 
-def built_in_constants(summary: str, values: Mapping[str, Value]) -> None:
+def built_in_constants(module: str, summary: str, values: Mapping[str, Value]) -> None:
     for name, value in values.items():
-        built_in(name, constant=True, description=summary)(partial(_same, value))
+        built_in(name, constant=True, description=summary)(_giving(value, module))
 
 
-def _same(value: Value) -> Value:
-    return value
+def _giving(value: Value, module: str) -> Callable[[], Value]:
+    def constant() -> Value:
+        return value
+
+    constant.__module__ = module
+    return constant
