@@ -1,0 +1,1 @@
+"""fluentd's Forward protocol, as functions on bytes. The listener and the `forward` output share it."""

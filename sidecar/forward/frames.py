@@ -1,0 +1,231 @@
+"""Finds the frames in a stream of bytes, without decoding their records.
+
+Readers here are generators: they yield None when they need more bytes, and go on where they stopped,
+so no byte of a half-sent frame is scanned twice. Offsets count from the buffer's start, which may move.
+"""
+
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import msgpack
+import msgspec
+
+from sidecar.counters import count
+from sidecar.forward.buffer import FrameBuffer
+from sidecar.forward.packing import (
+    ARRAY_HEADS,
+    HEADROOM,
+    STRING_HEADS,
+    ProtocolError,
+    header_size,
+    new_walker,
+    read_header,
+    unpack_control,
+)
+
+type Reading[T] = Generator[None, None, T]
+
+LONGEST_TAG = 4096
+LONGEST_CHUNK_ID = 1024
+LARGEST_OPTIONS = 2**20
+_LARGEST_RUN = 2**19
+_LARGEST_BLOCK = 2**18
+_ONE_BYTE_VALUES = re.compile(rb"[\x00-\x80\xa0\xc0\xc2\xc3\xe0-\xff]{1,65536}")
+_PARTS = msgspec.msgpack.Decoder(list[msgspec.Raw])
+
+
+@dataclass(slots=True)
+class Frame:
+    """One frame, or a run of Message frames that share a tag and ask for no ack."""
+
+    tag: str
+    payload: memoryview
+    """`HEADROOM` spare bytes, then the entries. Valid until the buffer is compacted."""
+    count: int | None = None
+    """Of the entries, when the framing shows it."""
+    tagged: bool = False
+    """Whether each entry is a whole Message frame, with the tag before its time."""
+    size_hint: int | None = None
+    chunk_id: bytes | None = None
+    compression: bytes | None = None
+    is_logs: bool = True
+    from_fluent_bit: bool = False
+
+    def take_options(self, packed: memoryview | bytes) -> None:
+        if len(packed) > LARGEST_OPTIONS:
+            raise ProtocolError(f"a frame's options are over {LARGEST_OPTIONS} bytes")
+        options = unpack_control(packed)
+        if not isinstance(options, dict):
+            return
+        self.chunk_id = options.get(b"chunk")
+        if self.chunk_id is not None and (
+            type(self.chunk_id) is not bytes or len(self.chunk_id) > LONGEST_CHUNK_ID
+        ):
+            raise ProtocolError(f"a chunk id is not a string of at most {LONGEST_CHUNK_ID} bytes")
+        if type(size := options.get(b"size")) is int and size > 0:
+            self.size_hint = size
+        if self.count is None and (compression := options.get(b"compressed")) != b"text":
+            self.compression = compression
+        self.from_fluent_bit = b"fluent_signal" in options
+        self.is_logs = not options.get(b"fluent_signal")
+
+
+class FrameReader:
+    def __init__(self, buffer: FrameBuffer, largest: int) -> None:
+        self._buffer = buffer
+        self._largest = largest
+
+    def frames(self) -> Iterator[Frame | None]:
+        """Never ends. Raises ProtocolError."""
+        buffer = self._buffer
+        while True:
+            while not buffer:
+                yield None
+            if buffer.data[buffer.start] in ARRAY_HEADS:
+                frame, size = yield from self._frame()
+                buffer.consume(size)
+                yield frame
+            else:
+                yield from self._ignore()
+
+    def control_message(self) -> Reading[Any]:
+        """The next value, decoded: a step of the handshake, or an ack."""
+        size = yield from self._walk(0)
+        message = unpack_control(self._buffer.view(0, size))
+        self._buffer.consume(size)
+        return message
+
+    def _ignore(self) -> Reading[None]:
+        """fluentd passes over whatever is not an array; nil is its heartbeat."""
+        buffer = self._buffer
+        if run := _ONE_BYTE_VALUES.match(buffer.data, buffer.start, buffer.end):
+            size = len(run[0])
+            ignored = size - run[0].count(0xC0)
+        else:
+            size = yield from self._walk(0)
+            ignored = 1
+        buffer.consume(size)
+        if ignored:
+            count("ignored_frames", ignored, reason="not_an_array")
+
+    def _frame(self) -> Reading[tuple[Frame, int]]:
+        buffer = self._buffer
+        parts, at = yield from self._header(0)
+        if not 2 <= parts <= 4:
+            raise ProtocolError(f"a frame is an array of {parts} values, not of 2 to 4")
+        if (yield from self._head(at)) not in STRING_HEADS:
+            raise ProtocolError("a frame's tag is not a string")
+        length, at = yield from self._header(at)
+        if length > LONGEST_TAG:
+            raise ProtocolError(f"a tag is over {LONGEST_TAG} bytes")
+        head = yield from self._head(at + length)
+        tag = str(buffer.view(at, at + length), "utf-8", "replace")
+        at += length
+
+        entries = None
+        if head in STRING_HEADS:
+            length, first = yield from self._header(at)
+            last = first + length
+            yield from self._need(last)
+        elif head in ARRAY_HEADS:
+            entries, first = yield from self._header(at)
+            self._check_size(first + entries)
+            last = yield from self._walk(at)
+        elif parts == 2:
+            raise ProtocolError("a frame has neither entries nor a time and a record")
+        else:
+            return (yield from self._messages(tag, at + 1, has_options=parts == 4))
+
+        ends = [last]
+        for _ in range(parts - 2):
+            ends.append((yield from self._walk(ends[-1])))
+        frame = Frame(tag, buffer.view(first - HEADROOM, last), entries)
+        if parts > 2:
+            frame.take_options(buffer.view(last, ends[1]))
+        return frame, ends[-1]
+
+    def _messages(self, tag: str, shared: int, has_options: bool) -> Reading[tuple[Frame, int]]:
+        """A Message frame, with those after it that are already here and begin with the same bytes."""
+        buffer = self._buffer
+        size = yield from self._walk(0)
+        frame = Frame(tag, buffer.view(-HEADROOM, size), 1, tagged=True)
+        if has_options and (options := _options_with_chunk(buffer.view(0, size))):
+            frame.take_options(options)
+        if frame.chunk_id is None and len(buffer) > size:
+            frame.count, size = self._run(bytes(buffer.view(0, shared)), size, has_options)
+            frame.payload = buffer.view(-HEADROOM, size)
+        return frame, size
+
+    def _run(self, prefix: bytes, first: int, has_options: bool) -> tuple[int, int]:
+        """The count and end of a run whose first message ends at `first`. Faults are left for later."""
+        buffer, walker = self._buffer, new_walker()
+        data, skip, tell = buffer.data, walker.skip, walker.tell
+        limit = min(buffer.end, buffer.start + min(_LARGEST_RUN, self._largest))
+        origin = at = fed = buffer.start + first
+        messages, block = 1, 4096
+        while data.startswith(prefix, at, limit):
+            try:
+                skip()
+            except msgpack.OutOfData:
+                if fed == limit:
+                    break
+                walker.feed(memoryview(data)[fed : (fed := min(limit, fed + block))])
+                block *= 4
+                continue
+            except ValueError:
+                break
+            end = origin + tell()
+            if has_options and data.find(b"chunk", at, end) >= 0 and _options_with_chunk(data[at:end]):
+                break
+            at = end
+            messages += 1
+        return messages, at - buffer.start
+
+    def _check_size(self, size: int) -> None:
+        if size > self._largest:
+            raise ProtocolError(f"a frame is over the limit of {self._largest} bytes", "frame_too_large")
+
+    def _need(self, size: int) -> Reading[None]:
+        self._check_size(size)
+        while len(self._buffer) < size:
+            self._buffer.wanted = size
+            yield
+
+    def _head(self, at: int) -> Reading[int]:
+        if len(self._buffer) <= at:
+            yield from self._need(at + 1)
+        return self._buffer.data[self._buffer.start + at]
+
+    def _header(self, at: int) -> Reading[tuple[int, int]]:
+        """The length that the header at `at` gives, and where the header ends."""
+        end = at + header_size((yield from self._head(at)))
+        if len(self._buffer) < end:
+            yield from self._need(end)
+        return read_header(self._buffer.data, self._buffer.start + at)[0], end
+
+    def _walk(self, first: int) -> Reading[int]:
+        """Where the value at `first` ends. The walker copies what it is fed, so blocks start small."""
+        buffer, walker, fed, block = self._buffer, new_walker(), first, 1024
+        while True:
+            yield from self._need(fed + 1)
+            walker.feed(buffer.view(fed, fed := min(len(buffer), fed + block)))
+            block = min(4 * block, _LARGEST_BLOCK)
+            try:
+                walker.skip()
+            except msgpack.OutOfData:
+                continue
+            except msgpack.StackError:
+                raise ProtocolError("a frame is nested over 1024 levels deep", "too_deep") from None
+            except ValueError:
+                raise ProtocolError("a frame is not valid msgpack") from None
+            end: int = first + walker.tell()
+            self._check_size(end)
+            return end
+
+
+def _options_with_chunk(message: bytearray | memoryview) -> bytes | None:
+    """A Message frame's options, unless they surely ask for no ack: nothing else in them matters."""
+    options = bytes(_PARTS.decode(message)[3])
+    return options if b"chunk" in options else None

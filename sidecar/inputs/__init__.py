@@ -1,0 +1,1 @@
+"""The listeners: sockets, their limits and their security."""

@@ -1,0 +1,30 @@
+"""What the listeners hand their chunks to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from sidecar.records.chunk import Chunk
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """Identifies a chunk whose sender asked for an ack, and so may send it again."""
+
+    id: bytes
+    tag: str
+    host: str
+    connection: int
+    """Differs for every connection, across restarts too."""
+    content_hash: bool
+    """Fluent Bit's ids are hashes, so two chunks with the same records share one."""
+    part: int = 0
+    """A large frame is cut into slices, the same way each time it is sent. This numbers them."""
+
+
+class Receiver(Protocol):
+    def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
+        """The chunk is valid only during the call. An exception closes the connection without an ack."""
+
+    def when_durable(self, callback: Callable[[], None]) -> None:
+        """Call back on the loop, in order, once everything received so far is synced."""

@@ -1,0 +1,138 @@
+"""From a chunk to a batch, and from a batch to the journal and back."""
+
+import re
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from sidecar.records.batch import Batch, ListedTimes, Shape, Times
+from sidecar.records.chunk import Chunk, Contents
+from sidecar.records.layout import Kinds, Layout, common, field_tree, observe
+from sidecar.records.projection import WHOLE, Projection, lookup
+from sidecar.records.times import PackedTimes
+from sidecar.records.untidy import Keep, clean_field, read_fields
+from sidecar.values import MISSING, Kind
+
+MOST_SHAPES = 16
+"""Each shape costs a generated loop in every query of the target."""
+RELEARN_AFTER = 256
+"""Chunks. One odd record widens the shape, and should not slow its target for ever."""
+_MOST_UNTIDY_SOURCES = 1024
+_NO_SHAPE: Shape = frozenset()
+
+
+class BatchDecoder:
+    """Decodes just what a projection reads, and learns the shape of the records as it goes."""
+
+    def __init__(self, projection: Projection, keep: Keep | None = None) -> None:
+        self._projection = projection
+        self._keep = keep
+        self._tree = field_tree(projection.paths)
+        self._layouts: dict[Shape, Layout] = {}
+        self._layout = self._layout_for({})
+        self._until_relearning = 0
+        self._untidy: set[tuple[str, str]] = set()
+        self._respellings = {name: _respellings(name) for name in projection.slots if "_" in name}
+
+    def decode(self, chunk: Chunk, now: int) -> Batch:
+        source = chunk.tag, chunk.sender
+        singly = source in self._untidy
+        contents = None if WHOLE in self._projection.paths else self._read_rows(chunk, now, singly)
+        if contents is None:
+            contents, shape = self._read_records(chunk, now, singly), _NO_SHAPE
+        else:
+            shape = self._learn(contents)
+        if contents.repaired:
+            if len(self._untidy) >= _MOST_UNTIDY_SOURCES:
+                self._untidy.clear()
+            self._untidy.add(source)
+        elif singly:
+            self._untidy.discard(source)
+        times = contents.times if self._projection.times else None
+        return Batch(contents.records, chunk.tag, shape, times, chunk.sender)
+
+    def _read_rows(self, chunk: Chunk, now: int, singly: bool) -> Contents | None:
+        """None if a field that some row lacks may be there under a key with other punctuation."""
+        contents = chunk.read(self._layout.entry, self._repair, now, singly)
+        for name, respelt in self._respellings.items():
+            if (name,) not in self._layout.kinds:
+                values = map(attrgetter(self._projection.slots[name]), contents.records)
+                if MISSING in values and respelt.search(chunk.entries):
+                    return None
+        return contents
+
+    def _read_records(self, chunk: Chunk, now: int, singly: bool) -> Contents:
+        contents = chunk.read_records(now, singly)
+        records = contents.records
+        if (keep := self._keep) is not None:
+            records = [{key: value for key, value in record.items() if keep(key)} for record in records]
+        contents.records = self._projection.rows(records)
+        return contents
+
+    def _repair(self, packed: msgspec.Raw) -> Any:
+        fields = read_fields(packed, self._keep)
+        projection = self._projection
+        return projection.row_type(*[clean_field(lookup(fields, name)) for name in projection.slots])
+
+    def _learn(self, contents: Contents) -> Shape:
+        """Choose the layout for the next chunk. Its shape holds for this one's rows too."""
+        slots = self._projection.slots
+        self._until_relearning -= 1
+        if self._until_relearning < 0 and contents.records:
+            self._until_relearning = RELEARN_AFTER
+            self._layout = self._layout_for(observe(self._tree, slots, contents.records))
+        elif contents.repaired:
+            kinds = common(self._layout.kinds, observe(self._tree, slots, contents.repaired))
+            self._layout = self._layout_for(kinds)
+        return self._layout.shape
+
+    def _layout_for(self, kinds: Kinds) -> Layout:
+        key = frozenset(kinds.items())
+        if key not in self._layouts:
+            if len(self._layouts) >= MOST_SHAPES:
+                fitting = [each for each in self._layouts.values() if common(each.kinds, kinds) == each.kinds]
+                return max(fitting, key=lambda layout: len(layout.kinds))
+            self._layouts[key] = Layout(self._projection, self._tree, self._keep, kinds)
+        return self._layouts[key]
+
+
+def _respellings(name: str) -> re.Pattern[bytes]:
+    """Finds at least every other key that `name` could stand for, in undecoded bytes."""
+    first, *rest = (re.escape(part.encode()) for part in name.split("_"))
+    as_named = b"".join(b"_" + part for part in rest)
+    respelt = b"".join(rb"(?:[\W_][\x80-\xbf]{0,3}?)" + part for part in rest)
+    return re.compile(first + b"(?!" + as_named + b")" + respelt)
+
+
+class _Stored(msgspec.Struct, array_like=True):
+    rows: msgspec.Raw
+    tag: str
+    shape: list[tuple[tuple[str | int, ...], Kind]]
+    sender: str
+    keys: list[str] | None
+    times: list[int] | None
+    packed_times: PackedTimes | None
+
+
+_ENCODER = msgspec.msgpack.Encoder()
+_STORED = msgspec.msgpack.Decoder(_Stored)
+
+
+def pack_batch(batch: Batch) -> bytes:
+    packed = batch.times if isinstance(batch.times, PackedTimes) else None
+    listed = None if packed or batch.times is None else list(batch.times.millis())
+    return _ENCODER.encode((batch.rows, batch.tag, batch.shape, batch.sender, batch.keys, listed, packed))
+
+
+@lru_cache(maxsize=1024)
+def _rows_decoder(projection: Projection) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(list[projection.row_type])  # type: ignore[name-defined]
+
+
+def unpack_batch(projection: Projection, data: bytes | memoryview | msgspec.Raw) -> Batch:
+    stored = _STORED.decode(data)
+    times: Times | None = stored.packed_times if stored.times is None else ListedTimes(stored.times)
+    rows = _rows_decoder(projection).decode(stored.rows)
+    return Batch(rows, stored.tag, frozenset(stored.shape), times, stored.sender, stored.keys)

@@ -1,0 +1,99 @@
+"""Strict row types. The decoder proves a shape by refusing every record that does not have it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from operator import attrgetter, itemgetter
+from typing import Any, NotRequired, TypedDict
+
+import msgspec
+
+from sidecar.records.batch import Path, Shape
+from sidecar.records.chunk import NUMBER, SCALAR, EntryType, clean_type
+from sidecar.records.projection import Projection
+from sidecar.records.untidy import Keep
+from sidecar.values import MISSING, Kind
+
+type Kinds = dict[Path, Kind]
+
+_KINDS = {str: Kind.STRING, int: Kind.NUMBER, float: Kind.NUMBER, bool: Kind.BOOLEAN}
+_TYPES = {Kind.STRING: str, Kind.NUMBER: NUMBER, Kind.BOOLEAN: bool}
+_DEEPEST_PRUNED = 8
+
+
+@dataclass
+class Field:
+    """A node in the tree of a projection's paths."""
+
+    path: Path
+    children: dict[str, Field] = field(default_factory=dict)
+    """The only keys inside it that are read. Empty when all of it is needed."""
+
+
+def field_tree(paths: Iterable[Path], path: Path = ()) -> Field:
+    depth = len(path)
+    paths = [other for other in paths if other[:depth] == path]
+    if depth and (
+        depth == _DEEPEST_PRUNED or any(len(other) == depth or type(other[depth]) is int for other in paths)
+    ):
+        return Field(path)
+    names = sorted({str(other[depth]) for other in paths})
+    return Field(path, {name: field_tree(paths, (*path, name)) for name in names})
+
+
+def observe(tree: Field, slots: dict[str, str], rows: list[Any]) -> Kinds:
+    """What all of these rows hold."""
+    kinds: Kinds = {}
+    for name, child in tree.children.items():
+        _observe(child, list(map(attrgetter(slots[name]), rows)), kinds)
+    return kinds
+
+
+def _observe(node: Field, values: list[Any], kinds: Kinds) -> None:
+    types = set(map(type, values))
+    if type(MISSING) in types:
+        return
+    seen = {_KINDS.get(each, Kind.ANY) for each in types}
+    kinds[node.path] = seen.pop() if len(seen) == 1 else Kind.ANY
+    if types == {dict}:
+        for name, child in node.children.items():
+            if all(name in value for value in values):
+                _observe(child, list(map(itemgetter(name), values)), kinds)
+
+
+def common(one: Kinds, other: Kinds) -> Kinds:
+    return {path: kind if other[path] is kind else Kind.ANY for path, kind in one.items() if path in other}
+
+
+class Layout:
+    """A row type with the projection's slots, which insists on as much of `kinds` as it can."""
+
+    def __init__(self, projection: Projection, tree: Field, keep: Keep | None, kinds: Kinds) -> None:
+        self.kinds: Kinds = {}
+        fields: list[Any] = []
+        keys = {}
+        for name, slot in projection.slots.items():
+            node = tree.children[name]
+            if keep is not None and not keep(name):
+                keys[slot] = f"\uffff{slot}"  # The slot stays empty, and the field is skipped like any other.
+                fields.append((slot, type(None), MISSING))
+            else:
+                keys[slot] = name
+                value_type = self._type(node, kinds)
+                fields.append((slot, value_type) if node.path in kinds else (slot, value_type, MISSING))
+        self.entry = EntryType(msgspec.defstruct("Row", fields, rename=keys, kw_only=True, gc=False))
+        self.shape: Shape = frozenset(self.kinds.items())
+
+    def _type(self, node: Field, kinds: Kinds) -> Any:
+        kind = kinds.get(node.path)
+        if kind is not None:
+            self.kinds[node.path] = kind
+        if kind in _TYPES:
+            return _TYPES[kind]
+        optional = {name for name, child in node.children.items() if child.path not in kinds}
+        # An absent name with `_` may stand for a key with other punctuation, so no key can be left out.
+        if not node.children or any("_" in name for name in optional):
+            return clean_type()
+        keys = {name: self._type(child, kinds) for name, child in node.children.items()}
+        keys |= {name: NotRequired[keys[name]] for name in optional}
+        pruned = TypedDict("pruned", keys)  # type: ignore[misc]
+        return pruned | SCALAR | list[clean_type(1)] if len(optional) == len(keys) else pruned  # type: ignore[misc]

@@ -1,0 +1,107 @@
+"""Reads and edits one packed record, whatever it holds: bin keys, invalid UTF-8, NaN, extensions."""
+
+from collections.abc import Buffer, Callable
+from functools import lru_cache
+from typing import Any
+
+import msgpack
+import msgspec
+
+from sidecar.forward.packing import (
+    MAP_HEADS,
+    MOST_NESTING,
+    array_header,
+    map_header,
+    read_header,
+    within_nesting,
+)
+from sidecar.values import MISSING, Record, clean, to_text
+
+type Keep = Callable[[str], bool]
+"""Whether a route lets a top-level field through."""
+
+_PARTS = msgspec.msgpack.Decoder(list[msgspec.Raw])
+_TOO_DEEP = f"a record is nested over {MOST_NESTING} levels deep"
+_LONGEST_CACHED_KEY = 128
+
+
+class BadEntry(Exception):
+    """Says why an entry is dropped."""
+
+
+def _unpack(packed: Buffer) -> Any:
+    try:
+        return msgpack.unpackb(
+            packed, use_list=False, strict_map_key=False, unicode_errors="replace", ext_hook=_no_value
+        )
+    except msgpack.StackError:
+        raise BadEntry(_TOO_DEEP) from None
+    except (ValueError, TypeError) as error:
+        raise BadEntry("a record has a map as a key, or a damaged timestamp") from error
+
+
+def _no_value(code: int, data: bytes) -> None:
+    return None
+
+
+def _key_text(key: object) -> str:
+    if type(key) is bytes:
+        return key.decode(errors="replace")
+    return to_text(clean_field(key)) or ""
+
+
+def _is_deeper(value: object, levels: int) -> bool:
+    if type(value) is dict:
+        value = (*value, *value.values())
+    return type(value) is tuple and (not levels or any(_is_deeper(item, levels - 1) for item in value))
+
+
+def check_record(packed: msgspec.Raw) -> msgspec.Raw:
+    if memoryview(packed)[0] not in MAP_HEADS:
+        raise BadEntry("a record is not a map")
+    if len(packed) > MOST_NESTING and not within_nesting(packed, MOST_NESTING):
+        raise BadEntry(_TOO_DEEP)
+    return packed
+
+
+def read_fields(packed: Buffer, keep: Keep | None) -> Record:
+    """The fields under clean keys. Pass each value that is used through `clean_field`."""
+    record = _unpack(packed)
+    if type(record) is not dict:
+        raise BadEntry("a record is not a map")
+    fields = {key if type(key) is str else _key_text(key): value for key, value in record.items()}
+    return fields if keep is None else {key: value for key, value in fields.items() if keep(key)}
+
+
+def clean_field(value: Any) -> Any:
+    if type(value) is str or type(value) is int or value is MISSING:
+        return value
+    if _is_deeper(value, MOST_NESTING - 1):
+        raise BadEntry(_TOO_DEEP)
+    return clean(value)
+
+
+def read_record(packed: Buffer) -> Record:
+    return {key: clean_field(value) for key, value in read_fields(packed, None).items()}
+
+
+def _read_key(packed: bytes) -> str:
+    try:
+        return _key_text(_unpack(packed))
+    except BadEntry:
+        return ""
+
+
+_read_short_key = lru_cache(maxsize=4096)(_read_key)
+
+
+def edit_record(packed: msgspec.Raw, keep: Keep, added: bytes = b"") -> msgspec.Raw:
+    """Leave out some fields of a map and add one packed key and value. Other bytes stay as they were."""
+    view = memoryview(packed)
+    length, size = read_header(view)
+    parts = iter(_PARTS.decode(array_header(2 * length) + view[size:]))
+    kept: list[Any] = []
+    for key, value in zip(map(bytes, parts), parts, strict=True):
+        if keep(_read_short_key(key) if len(key) <= _LONGEST_CACHED_KEY else _read_key(key)):
+            kept += key, value
+    return msgspec.Raw(b"".join([map_header(len(kept) // 2 + bool(added)), *kept, added]))
