@@ -1,0 +1,187 @@
+"""Group commit: the loop hands work to one thread, which writes it in the order that makes it safe.
+
+    1. journal entries, synced
+    2. the parcels and dead letters that those entries produced
+    3. callbacks, back on the loop: acks and whatever else must wait for the disk
+
+Whatever arrives during one sync shares the next. A write that fails is tried again until it
+works, and nothing behind it moves meanwhile.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from queue import SimpleQueue
+
+import msgspec
+
+from sidecar.outputs.contract import Parcel
+from sidecar.store.dead_letters import DeadLetter, DeadLetters
+from sidecar.store.journal import Journal
+from sidecar.store.queue import OutputQueue
+
+_log = logging.getLogger(__name__)
+_LAZY_DELAY = 0.2
+"""Seconds that work may wait for company when nothing waits for it."""
+_LAZY_SIZE = 1 << 20
+_RETRY_DELAY = 0.2
+
+
+@dataclass(slots=True)
+class _Work:
+    segment: int
+    size: int = 0
+    entries: list[object] = field(default_factory=list)
+    parcels: list[tuple[OutputQueue, Parcel]] = field(default_factory=list)
+    letters: list[tuple[int, DeadLetter]] = field(default_factory=list)
+    sealed: list[OutputQueue] = field(default_factory=list)
+    callbacks: list[Callable[[], object]] = field(default_factory=list)
+
+
+class Committer:
+    def __init__(
+        self,
+        journal: Journal,
+        dead_letters: DeadLetters,
+        on_change: Callable[[], None],
+        on_crash: Callable[[BaseException], None],
+    ) -> None:
+        """`on_change` is called on the loop when `backlog` has shrunk or `fault` has changed."""
+        self.backlog = 0
+        """Bytes that are not on disk yet."""
+        self.fault: OSError | None = None
+        """Why the disk refuses writes, while it does."""
+        self._loop = asyncio.get_running_loop()
+        self._journal = journal
+        self._dead_letters = dead_letters
+        self._on_change = on_change
+        self._on_crash = on_crash
+        self._open = _Work(segment=1)
+        self._segment_used = False
+        self._sent: deque[_Work] = deque()
+        self._inbox: SimpleQueue[_Work | None] = SimpleQueue()
+        self._timer: asyncio.TimerHandle | None = None
+        self._closed = False
+        threading.Thread(target=self._run, name="journal", daemon=True).start()
+
+    def continue_at(self, segment: int) -> None:
+        self._open.segment = segment
+
+    def add_entry(self, entry: bytes) -> None:
+        self._open.entries.append(msgspec.Raw(entry))
+        self._segment_used = True
+        self._grow(len(entry))
+
+    def add_parcel(self, queue: OutputQueue, parcel: Parcel) -> None:
+        self._open.parcels.append((queue, parcel))
+        self._grow(len(parcel.entries))
+
+    def add_letters(self, letters: list[tuple[int, DeadLetter]]) -> None:
+        self._open.letters += letters
+        self._grow(256 * len(letters))
+
+    def _grow(self, size: int) -> None:
+        self.backlog += size
+        self._open.size += size
+        if self._open.size >= _LAZY_SIZE:
+            self.flush()
+        elif self._timer is None:
+            self._timer = self._loop.call_later(_LAZY_DELAY, self._flush_late)
+
+    def _flush_late(self) -> None:
+        self._timer = None
+        self.flush()
+
+    def flush(self) -> None:
+        if self._open.size or self._open.sealed:
+            self._sent.append(self._open)
+            self._inbox.put(self._open)
+            self._open = _Work(self._open.segment)
+
+    def when_durable(self, callback: Callable[[], object]) -> None:
+        self.flush()
+        if self._sent:
+            self._sent[-1].callbacks.append(callback)
+        else:
+            self._loop.call_soon(callback)
+
+    async def durable(self) -> None:
+        done = asyncio.Event()
+        self.when_durable(done.set)
+        await done.wait()
+
+    def cut(self, queues: list[OutputQueue]) -> int:
+        """Mark a checkpoint's place. Returns the journal segment that holds what comes after it."""
+        self._open.sealed = queues
+        self.flush()
+        self._open.segment += self._segment_used
+        self._segment_used = False
+        return self._open.segment
+
+    def close(self) -> None:
+        self._closed = True
+        self._inbox.put(None)
+
+    def _finish(self, count: int) -> None:
+        for _ in range(count):
+            work = self._sent.popleft()
+            self.backlog -= work.size
+            for callback in work.callbacks:
+                try:
+                    callback()
+                except Exception:
+                    _log.exception("internal error after a sync")
+        self._on_change()
+
+    # The rest runs on the thread.
+
+    def _run(self) -> None:
+        try:
+            while not self._closed:
+                taken = [self._inbox.get()]
+                taken += [self._inbox.get() for _ in range(self._inbox.qsize())]
+                for _, run in groupby(filter(None, taken), attrgetter("segment")):
+                    self._write(list(run))
+        except Exception as error:
+            self._tell(self._on_crash, error)
+        finally:
+            self._journal.close()
+
+    def _write(self, run: list[_Work]) -> None:
+        if entries := [entry for work in run for entry in work.entries]:
+            self._insist(self._journal.append, run[0].segment, entries)
+        parcels: dict[OutputQueue, list[Parcel]] = {}
+        for work in run:
+            for queue, parcel in work.parcels:
+                parcels.setdefault(queue, []).append(parcel)
+            if work.sealed or work is run[-1]:
+                while parcels:
+                    self._insist(OutputQueue.append, *parcels.popitem())
+            for queue in work.sealed:
+                self._insist(queue.seal)
+        if letters := [letter for work in run for letter in work.letters]:
+            self._insist(self._dead_letters.write_numbered, letters)
+        self._tell(self._finish, len(run))
+
+    def _insist[*Args](self, write: Callable[[*Args], None], *args: *Args) -> None:
+        while True:
+            try:
+                write(*args)
+                self.fault = None
+                return
+            except OSError as error:
+                if self._closed:
+                    raise
+                self.fault = error
+                self._tell(self._on_change)
+                time.sleep(_RETRY_DELAY)
+
+    def _tell[*Args](self, callback: Callable[[*Args], object], *args: *Args) -> None:
+        if not self._closed:
+            self._loop.call_soon_threadsafe(callback, *args)
