@@ -1,11 +1,12 @@
 """`type: stdout` prints a line per row."""
 
-import sys
 from collections.abc import Sequence
 
 from sidecar.plugin import Context, Output, Parcel, Refusal
 
 from .lines import LineFormat, LineOptions
+
+_STANDARD_OUTPUT = 1
 
 
 class StdoutOutput(Output[LineOptions]):
@@ -14,7 +15,7 @@ class StdoutOutput(Output[LineOptions]):
         self._format = LineFormat(options)
 
     async def write(self, parcels: Sequence[Parcel]) -> Sequence[Refusal]:
-        for parcel in parcels:
-            sys.stdout.buffer.write(self._format.lines(parcel.tag, parcel.runs()))
-        sys.stdout.buffer.flush()
+        # Not sys.stdout: blocked on a full pipe, this thread would hold its lock through the process's exit.
+        with open(_STANDARD_OUTPUT, "wb", closefd=False) as stream:
+            stream.writelines(self._format.lines(parcel.tag, parcel.runs()) for parcel in parcels)
         return ()

@@ -33,7 +33,8 @@ class _Item(msgspec.Struct, gc=False):
 
 
 class _BulkReply(msgspec.Struct):
-    items: list[dict[str, _Item]]
+    errors: bool = True
+    items: list[dict[str, _Item]] = []
 
 
 @dataclass
@@ -149,10 +150,12 @@ class ElasticsearchOutput(Output[ElasticsearchOptions]):
 
 def _items(reply: Reply, expected: int) -> list[_Item]:
     try:
-        listed = msgspec.json.decode(reply.body, type=_BulkReply).items
+        bulk = msgspec.json.decode(reply.body, type=_BulkReply)
     except msgspec.DecodeError:
-        listed = []
-    items = [item for by_operation in listed for item in by_operation.values()]
+        bulk = _BulkReply()
+    if not bulk.errors:
+        return [_Item(200)] * expected
+    items = [item for by_operation in bulk.items for item in by_operation.values()]
     if len(items) != expected:
         raise ConnectionError(f"the answer is not a bulk reply for {expected} rows: {reply}")
     return items

@@ -48,7 +48,7 @@ class FileOutput(Output[FileOptions]):
         refusals: list[Refusal] = []
         for parcel in parcels:
             for path, runs in self._paths.split(parcel.tag, parcel.runs()).items():
-                if fault := self._paths.fault(path):
+                if fault := self._paths.fault(path, runs[0][0]):
                     rows = (Row(parcel.tag, at, record) for at, records in runs for record in records)
                     refusals += (row.refuse(f"{path}: {fault}") for row in rows)
                 elif parcel.sequence > intent.done:

@@ -53,7 +53,7 @@ class PathPattern:
             files[render(tag, 0, {})] = list(runs)
         return {os.path.join(self._base_dir, name): found for name, found in files.items() if found}
 
-    def fault(self, path: str) -> str | None:
+    def fault(self, path: str, nanoseconds: int) -> str | None:
         """Why a name that a sender chose can never be written. Other faults are waited out."""
         if not self.template.reads_data:
             return None
@@ -62,5 +62,5 @@ class PathPattern:
         try:
             return os.strerror(errno.EISDIR) if stat.S_ISDIR(os.stat(path).st_mode) else None
         except OSError as error:
-            fixed_directory = os.path.dirname(self.path("", 0, {})) == os.path.dirname(path)
-            return error.strerror if error.errno == errno.ENOTDIR and not fixed_directory else None
+            fixed_part = os.path.commonpath([self.path("", nanoseconds, {}), path])
+            return error.strerror if error.errno == errno.ENOTDIR and os.path.isdir(fixed_part) else None

@@ -19,7 +19,7 @@ _BOOKKEEPING = ("_revision", "_retracted")
 _MISSED_ROWS = 3
 _SHORTEST_RETENTION = 60
 _FIRST_RETENTION = 300
-"""Until a query's pace is known."""
+"""Until a query's pace is known, and for raw records."""
 
 
 @dataclass(slots=True)
@@ -35,6 +35,7 @@ class _Source:
 
     newest_time: int
     arrival: float
+    is_query: bool
     pace: float | None = None
     """Seconds between its last two times."""
     groups: dict[Labels, _Group] = field(default_factory=dict)
@@ -59,7 +60,7 @@ class Gauges:
         columns = parcel.group_columns if self._label_columns is None else self._label_columns
         rows = parcel.rows()
         with self._lock:
-            source = self._sources.setdefault(name, _Source(0, now))
+            source = self._sources.setdefault(name, _Source(0, now, is_query=parcel.query is not None))
             source.arrival = now
             return sum(not self._take(source, name, row, columns, now) for row in rows)
 
@@ -104,7 +105,7 @@ class Gauges:
     def _retention_of(self, source: _Source) -> float:
         if self._retention is not None:
             return self._retention
-        if source.pace is None:
+        if source.pace is None or not source.is_query:
             return _FIRST_RETENTION
         return max(_SHORTEST_RETENTION, _MISSED_ROWS * source.pace)
 

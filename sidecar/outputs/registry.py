@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from sidecar.outputs.contract import Output
@@ -44,6 +45,9 @@ def _checked(name: str, candidate: object) -> type[Output[Any]]:
         raise ValueError(f'the output type "{name}" is not a subclass of sidecar.plugin.Output')
     if "write" in candidate.__abstractmethods__:
         raise ValueError(f'the output type "{name}" has no write method')
+    for method in ("open", "write", "tick", "close"):
+        if not iscoroutinefunction(getattr(candidate, method)):
+            raise ValueError(f'in the output type "{name}", {method} must be an async def')
     return candidate
 
 

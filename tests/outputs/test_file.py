@@ -126,15 +126,16 @@ def test_a_name_that_can_never_be_written_refuses_only_its_rows(tmp_path):
     assert files(tmp_path / "out") == ["free"]
 
 
-def test_a_blocked_directory_is_waited_out(tmp_path):
+@pytest.mark.parametrize("path", ["out/t", "out/${tag}", "out/${tag}/t"])
+def test_a_blocked_directory_is_waited_out(tmp_path, path):
     (tmp_path / "out").touch()
-    with OutputDriver("file", {"path": "out/${tag}", "format": "ltsv"}, tmp_path) as driver:
+    with OutputDriver("file", {"path": path, "format": "ltsv"}, tmp_path) as driver:
         parcel = driver.parcel("t", [{"n": 1}])
         with pytest.raises(OSError):
             driver.write(parcel)
         (tmp_path / "out").unlink()
         driver.write(parcel)
-    assert (tmp_path / "out/t").read_text() == "n:1\n"
+    assert (tmp_path / path.replace("${tag}", "t")).read_text() == "n:1\n"
 
 
 def test_no_file_stays_open(tmp_path):

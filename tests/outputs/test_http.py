@@ -71,7 +71,7 @@ def test_values_stay_text_in_the_url(tmp_path):
 
 
 def test_a_retry_does_not_repeat_alerts(tmp_path):
-    statuses = [200, 400, 503, 302, 401, 204]
+    statuses = [200, 400, 503, 302, 401, 202]
     with (
         WebServer(lambda request: (statuses.pop(0), f"no {request.path}")) as server,
         driver_for(server, tmp_path, path="/token", body="${n}") as driver,

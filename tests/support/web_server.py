@@ -3,6 +3,7 @@
 import gzip
 import json
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -34,10 +35,11 @@ class WebServer:
                 requests.append(request := Request(self.command, self.path, self.headers, body))
                 reply = answer(request)
                 status, content = (reply, {}) if isinstance(reply, int) else reply
-                self.send_response(status)
-                self.send_header("Location", "/elsewhere")
-                self.end_headers()
-                self.wfile.write(json.dumps(content).encode())
+                with suppress(ConnectionError):  # The client may have given up.
+                    self.send_response(status)
+                    self.send_header("Location", "/elsewhere")
+                    self.end_headers()
+                    self.wfile.write(json.dumps(content).encode())
 
             do_PUT = do_GET = do_POST
 
