@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from sidecar.config.inputs import ForwardInput
 from sidecar.config.limits import Limits
-from sidecar.config.section import Duration, Section, Size
+from sidecar.config.section import Duration, Port, Section, Size
 
 type FieldType = Literal["string", "integer", "float", "boolean"]
 type Dialect = Literal["epl", "sql", "jaql"]
@@ -46,8 +46,8 @@ class Table(Section, frozen=True):
 
 class Api(Section, frozen=True):
     bind: str = "127.0.0.1"
-    port: int = 26578
-    rpc_port: int = 26571
+    port: Port = 26578
+    rpc_port: Port = 26571
 
 
 class Config(Section, frozen=True):
@@ -61,4 +61,4 @@ class Config(Section, frozen=True):
     tables: dict[str, Table] = {}
     queries: dict[str, Query] = {}
     outputs: dict[str, dict[str, Any]] = {}
-    """Each is checked against the options of the plugin that its `type` names."""
+    """Only each output's `type`: its options belong to the plugin, and may hold secrets."""

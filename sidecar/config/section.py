@@ -65,6 +65,7 @@ type Duration = Annotated[float | str, msgspec.Meta(extra={"check": seconds})]
 """Seconds, or text such as `500ms`, `90s`, `2 min`, `1h30m`."""
 type Size = Annotated[int | str, msgspec.Meta(extra={"check": size_in_bytes})]
 """Bytes, or text such as `64k`, `256MiB`, `10g`."""
+type Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 
 
 class Secret:

@@ -1,0 +1,1 @@
+"""Where a tag goes: fluentd's patterns, target names and field filters."""
