@@ -19,9 +19,9 @@ class Refused(ProtocolError):
         super().__init__(message, "authentication_failed")
 
 
-def default_hostname() -> str:
-    """fluentd refuses a peer that has its own host name, and the two usually share a machine."""
-    return f"{os.uname().nodename}-sidecar"
+def default_hostname(role: str) -> str:
+    """A peer with one's own host name is refused, and peers often share a machine."""
+    return f"{os.uname().nodename}-sidecar-{role}"
 
 
 def _digest(*parts: bytes) -> bytes:

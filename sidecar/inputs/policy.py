@@ -34,7 +34,7 @@ class Policy:
         if options.shared_key is None:
             return None
         passwords = {user.username.encode(): user.password.reveal().encode() for user in options.users}
-        hostname = options.self_hostname or default_hostname()
+        hostname = options.self_hostname or default_hostname("input")
         return ServerHandshake(hostname.encode(), options.shared_key.reveal().encode(), passwords)
 
 

@@ -41,7 +41,8 @@ def read_time(packed: Buffer, now: int) -> int:
     elif time is None:
         seconds, nanoseconds = 0, 0
     elif abs(time) < _FURTHEST_SECONDS:
-        seconds, nanoseconds = int(time), round((time - int(time)) * 10**6) * 1000
+        unit = 1000 if abs(time) < 2**32 else _MILLISECOND  # No finer than the float is exact.
+        seconds, nanoseconds = int(time), round((time - int(time)) * (_SECOND // unit)) * unit
     else:
         raise ValueError("out of range")
     if seconds in _GROUP_MARKERS:
