@@ -153,8 +153,9 @@ class FrameReader:
         frame = Frame(tag, buffer.view(-HEADROOM, size), 1, tagged=True)
         if has_options and (options := _options_with_chunk(buffer.view(0, size))):
             frame.take_options(options)
-        if frame.chunk_id is None and len(buffer) > size:
-            frame.count, size = self._run(bytes(buffer.view(0, shared)), size, has_options)
+        prefix = bytes(buffer.view(0, shared))
+        if frame.chunk_id is None and buffer.data.startswith(prefix, buffer.start + size, buffer.end):
+            frame.count, size = self._run(prefix, size, has_options)
             frame.payload = buffer.view(-HEADROOM, size)
         return frame, size
 

@@ -17,6 +17,8 @@ from sidecar.inputs.tls import SCRATCH, TlsStream
 HANDSHAKE_TIMEOUT = 10
 LEAST_PROGRESS = 16 * 1024
 """Bytes of a half-sent frame per `frame_timeout`. A trickle must not hold its memory for ever."""
+LEAST_PROGRESS_OVERDRAWN = 16 * 2**20
+"""The same, for the sender that the others are waiting for."""
 
 _TURN_SECONDS = 0.01
 _READ_AHEAD = 2**18
@@ -220,7 +222,8 @@ class Connection(asyncio.BufferedProtocol):
             return
         buffer, session = self._buffer, self._session
         frames, bytes_read = self._progress
-        progressed = session.frames_read != frames or self.bytes_read - bytes_read >= LEAST_PROGRESS
+        least = LEAST_PROGRESS_OVERDRAWN if self._budget.is_overdrawn_by(self) else LEAST_PROGRESS
+        progressed = session.frames_read != frames or self.bytes_read - bytes_read >= least
         stalled = time.monotonic() - self._progressed_at
         if self._tls and not self._tls.established:
             if stalled > HANDSHAKE_TIMEOUT:

@@ -24,7 +24,7 @@ class Listener:
         self.sockets = sockets
         self.connections: set[Connection] = set()
         self._intake = intake
-        self._policy = policy
+        self.policy = policy
         self._budget = BufferBudget(policy.most_buffered)
         self._opening: set[asyncio.Task[None]] = set()
         self._loop = asyncio.get_running_loop()
@@ -35,7 +35,7 @@ class Listener:
 
     async def change(self, policy: Policy) -> None:
         """Senders that were let in under other options must connect again."""
-        self._policy = policy
+        self.policy = policy
         self._budget.limit = policy.most_buffered
         await _drain({each for each in self.connections if each.policy.options != policy.options})
 
@@ -52,7 +52,7 @@ class Listener:
             self._admit(client, address)
 
     def _admit(self, client: socket.socket, address: Any) -> None:
-        policy = self._policy
+        policy = self.policy
         if client.family == socket.AF_UNIX:
             host, peer = "localhost", f"a client of {policy.options.address}"
         else:
@@ -84,7 +84,7 @@ class Listener:
             data, address = heartbeats.recvfrom(2)
             # Never answer another listener's answer: the two would go on for ever.
             from_listener = address[1] == heartbeats.getsockname()[1]
-            if data == b"\0" and not from_listener and self._policy.allows(_host(address)):
+            if data == b"\0" and not from_listener and self.policy.allows(_host(address)):
                 heartbeats.sendto(data, address)
 
     async def _sweep(self) -> None:

@@ -38,12 +38,17 @@ class Listeners:
             if (address := address_of(options, base_dir)) in policies:
                 raise InputError(f"two inputs listen on {options.address}")
             policies[address] = Policy(options, base_dir)
+        retiring = [address for address in self._listeners if address not in policies]
+        new = {address: _rivals(address, retiring) for address in policies if address not in self._listeners}
         opened = {}
         with ExitStack() as on_failure:
-            for address, policy in policies.items():
-                if address not in self._listeners:
-                    opened[address] = open_sockets(policy.options, address, self._inherited)
-                    on_failure.callback(opened[address].close)
+            for address in sorted(new, key=lambda address: bool(new[address])):
+                for rival in self._listeners.keys() & new[address]:
+                    listener = self._listeners.pop(rival)
+                    await listener.close()
+                    on_failure.callback(self._reopen, rival, listener.policy)
+                opened[address] = open_sockets(policies[address].options, address, self._inherited)
+                on_failure.callback(opened[address].close)
             on_failure.pop_all()
 
         old, self._listeners = self._listeners, {}
@@ -55,6 +60,10 @@ class Listeners:
                 self._listeners[address] = old.pop(address)
                 changes.append(self._listeners[address].change(policy))
         await asyncio.gather(*changes, *(listener.close() for listener in old.values()))
+
+    def _reopen(self, address: Address, policy: Policy) -> None:
+        sockets = open_sockets(policy.options, address, self._inherited)
+        self._listeners[address] = Listener(self._intake, policy, sockets)
 
     def pause(self) -> None:
         """Nothing more is received until `resume`, not even the next slice of a frame."""
@@ -71,3 +80,10 @@ class Listeners:
         """Takes at most two seconds, in which chunks are still received and acks still sent."""
         listeners, self._listeners = self._listeners, {}
         await asyncio.gather(*(listener.close() for listener in listeners.values()))
+
+
+def _rivals(address: Address, others: list[Address]) -> list[Address]:
+    """An input whose `bind` changes may have to give up its port before it can take it again."""
+    if isinstance(address, Path) or not address[1]:
+        return []
+    return [other for other in others if not isinstance(other, Path) and other[1] == address[1]]

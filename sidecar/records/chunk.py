@@ -4,12 +4,10 @@ Every way of reading a chunk is the same in outline. One call decodes all entrie
 If the type refuses some, they are decoded one by one and only those are repaired, or dropped and counted.
 """
 
-import sys
 from collections.abc import Buffer, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -25,8 +23,9 @@ from sidecar.forward.packing import (
     pack,
     within_nesting,
 )
-from sidecar.records.times import GroupMarker, MixedTimes, PackedTimes, event_time, read_time, wire_time
-from sidecar.records.untidy import BadEntry, Keep, check_record, edit_record, read_record
+from sidecar.records.strict import PLAIN_ENTRIES, RAW_ENTRY, EntryType, clean_entry
+from sidecar.records.times import GroupMarker, MixedTimes, PackedTimes, read_time, wire_time
+from sidecar.records.untidy import BadEntry, Keep, add_field, check_record, keep_fields, read_record
 from sidecar.values import Record
 
 MOST_ENTRIES = 2**20
@@ -34,41 +33,6 @@ MOST_ENTRIES = 2**20
 
 _REFUSED = (msgspec.DecodeError, RecursionError)
 _SPLIT = msgspec.msgpack.Decoder(list[Raw])
-
-NUMBER: Any = int | Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
-SCALAR: Any = NUMBER | str | bool | None
-
-
-@cache
-def clean_type(levels: int = 4) -> Any:
-    """Refuses all but clean values. Its size doubles with each level, so deeper ones count as untidy."""
-    if not levels:
-        return SCALAR
-    inner = clean_type(levels - 1)
-    return SCALAR | list[inner] | dict[str, inner]  # type: ignore[valid-type]
-
-
-class EntryType:
-    """Decoders for entries whose record has a given type."""
-
-    def __init__(self, record_type: Any) -> None:
-        self._record_type = record_type
-        self._decoders: dict[tuple[bool, bool], Callable[[Buffer], Any]] = {}
-
-    def decoder(self, tagged: bool, many: bool) -> Callable[[Buffer], Any]:
-        if (tagged, many) not in self._decoders:
-            fields = [("tag", Raw)] * tagged + [("time", Raw), ("record", self._record_type)]
-            entry: Any = msgspec.defstruct("Entry", fields, array_like=True, gc=False)
-            self._decoders[tagged, many] = msgspec.msgpack.Decoder(list[entry] if many else entry).decode
-        return self._decoders[tagged, many]
-
-
-_RAW_ENTRY = EntryType(Raw)
-
-
-@cache
-def _clean_entry() -> EntryType:
-    return EntryType(dict[str, clean_type()])  # type: ignore[misc]
 
 
 @dataclass(slots=True)
@@ -125,7 +89,8 @@ class Chunk:
     @classmethod
     def _of_pairs(cls, tag: str, pairs: Sequence[tuple[Any, Any]], sender: str) -> Chunk:
         try:
-            entries: Buffer = _concatenated(pairs)
+            packed = msgspec.msgpack.encode(pairs)
+            entries = packed[header_size(packed[0]) :]
         except OverflowError, UnicodeError, TypeError:
             entries = b"".join(b"\x92" + pack(time) + pack(record) for time, record in pairs)
         return cls.of_entries(tag, entries, len(pairs), sender)
@@ -146,35 +111,50 @@ class Chunk:
         return list(zip(contents.times.millis(), contents.records, strict=True))
 
     def read_records(self, now: int, singly: bool = False) -> Contents:
-        return self.read(_clean_entry(), read_record, now, singly)
+        return self.read(clean_entry(), read_record, now, singly)
 
     def raw_entries(self, now: int, keep: Keep | None = None) -> tuple[bytes, int]:
         """Concatenated `[EventTime, record]` pairs, with each record's bytes as sent, and their count."""
-        pairs = self._raw_pairs(now)
-        if keep is not None:
-            pairs = [(time, edit_record(record, keep)) for time, record in pairs]
-        return bytes(_concatenated(pairs)), len(pairs)
+        if keep is None and self._is_plain():
+            return bytes(self.entries), self.count()
+        heads, records = self._raw_records(now)
+        edited = records if keep is None else [keep_fields(record, keep) for record in records]
+        return _interleaved(heads, edited), len(records)
 
     def with_field(self, key: str, value: str, now: int) -> Chunk:
         """A copy in which every record has this field, whatever its sender put there."""
-        added = pack(key) + pack(value)
-        pairs = [(time, edit_record(record, key.__ne__, added)) for time, record in self._raw_pairs(now)]
-        return self._of_pairs(self.tag, pairs, self.sender)
+        name, field = key.encode(), pack(key) + pack(value)
+        heads, records = self._raw_records(now)
+        edited = [
+            add_field(keep_fields(record, key.__ne__) if name in record else record, field)
+            for record in map(bytes, records)
+        ]
+        return self.of_entries(self.tag, _interleaved(heads, edited), len(edited), self.sender)
 
-    def _raw_pairs(self, now: int) -> list[tuple[Any, Raw]]:
-        entries = self._decode_all(_RAW_ENTRY.decoder(self._tagged, many=True))
+    def _is_plain(self) -> bool:
+        """Whether the entries are good `[EventTime, record]` pairs already, as fluentd's are."""
+        if (
+            bytes(self.entries[:3]) != b"\x92\xd7\x00"
+            or (entries := self._decode_all(PLAIN_ENTRIES.decode)) is None
+        ):
+            return False
+        times = PackedTimes.of(b"".join([entry.time for entry in entries]), len(entries))
+        return times is not None and times.are_event_times and self._is_shallow()
+
+    def _is_shallow(self) -> bool:
+        return within_nesting(self._payload, MOST_NESTING + 2)
+
+    def _raw_records(self, now: int) -> tuple[Sequence[Buffer], list[Raw]]:
+        entries = self._decode_all(RAW_ENTRY.decoder(self._tagged, many=True))
+        faults: list[str] = []
         if (
             entries is None
             or not MAP_HEADS.issuperset([memoryview(entry.record)[0] for entry in entries])
-            or not within_nesting(self._payload, MOST_NESTING + 2)
+            or not self._is_shallow()
         ):
             entries, faults = self._decode_each(_refuse, check_record, [])
-        else:
-            faults = []
         records, times = self._with_times(entries, faults, now)
-        if times.are_event_times:
-            return [(entry.time, entry.record) for entry in entries]
-        return list(zip(map(event_time, times.nanoseconds()), records, strict=True))
+        return times.entry_heads(), records
 
     def read(self, strict: EntryType, repair: Callable[[Raw], Any], now: int, singly: bool) -> Contents:
         """`repair` is given each record that `strict` refuses. `singly` says that some are expected."""
@@ -204,7 +184,7 @@ class Chunk:
         entries: list[Any] = []
         faults: list[str] = []
         remaining, skipped = iter(packed), 0
-        decode_raw = _RAW_ENTRY.decoder(self._tagged, many=False)
+        decode_raw = RAW_ENTRY.decoder(self._tagged, many=False)
         while True:
             try:
                 entries.extend(map(decode, remaining))  # Keeps what it added before an exception.
@@ -272,6 +252,7 @@ def _refuse(packed: Buffer) -> None:
     raise msgspec.DecodeError
 
 
-def _concatenated(values: Sequence[Any]) -> memoryview:
-    packed = msgspec.msgpack.encode(values)
-    return memoryview(packed)[header_size(packed[0]) :]
+def _interleaved(heads: Sequence[Buffer], records: Sequence[Buffer]) -> bytes:
+    parts: list[Buffer] = [b""] * (2 * len(heads))
+    parts[::2], parts[1::2] = heads, records
+    return b"".join(parts)

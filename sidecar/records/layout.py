@@ -8,8 +8,8 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 
 from sidecar.records.batch import Path, Shape
-from sidecar.records.chunk import NUMBER, SCALAR, EntryType, clean_type
 from sidecar.records.projection import Projection
+from sidecar.records.strict import NUMBER, SCALAR, EntryType, clean_type
 from sidecar.records.untidy import Keep
 from sidecar.values import MISSING, Kind
 

@@ -6,6 +6,7 @@ from array import array
 from collections.abc import Buffer, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ _MILLISECOND_TIMES = range(10**12, 4 * 10**12)
 """Node's logger can send milliseconds. As seconds, these would be 30,000 years away."""
 _FURTHEST_SECONDS = 10**15
 _EVENT_TIME = struct.Struct(">II")
+_ENTRY_HEAD = b"\x92\xd7\x00" + bytes(8)
 
 type _Time = int | float | msgspec.msgpack.Ext | None
 _TIME = msgspec.msgpack.Decoder(_Time | tuple[_Time, msgspec.Raw])
@@ -77,9 +79,9 @@ class _Form:
         size, first = self.size, len(self.before)
         if len(joined) != size * count:
             return False
-        constants = [*enumerate(self.before), *enumerate(self.after, first + self.width)]
-        if any(joined[at::size] != bytes([byte]) * count for at, byte in constants):
-            return False
+        for at, byte in chain(enumerate(self.before), enumerate(self.after, first + self.width)):
+            if joined[at::size].count(byte) != count:
+                return False
         leading = joined[first::size]
         return 0 not in leading and 0xFF not in leading  # Neither "now" nor a group marker.
 
@@ -122,8 +124,13 @@ class PackedTimes:
             gathered[place::8] = self.joined[len(form.before) + byte :: form.size]
         return array("Q", gathered)
 
-    def nanoseconds(self) -> list[int]:
-        return [(stamp >> 32) * _SECOND + (stamp & 0xFFFFFFFF) for stamp in self._stamps]
+    def entry_heads(self) -> Sequence[Buffer]:
+        """For each time, the bytes of an `[EventTime, record]` pair that come before the record."""
+        form, size = _FORMS[self.form], len(_ENTRY_HEAD)
+        heads = bytearray(_ENTRY_HEAD * (len(self.joined) // form.size))
+        for byte in range(form.width):
+            heads[size - 8 + byte :: size] = self.joined[len(form.before) + byte :: form.size]
+        return [head for (head,) in struct.iter_unpack(f"{size}s", heads)]
 
     def span(self) -> tuple[int, int]:
         if self._overflow():
@@ -157,10 +164,9 @@ def _to_millis(stamps: array[int]) -> list[int]:
 class MixedTimes:
     times: list[int]
     """Epoch nanoseconds."""
-    are_event_times = False
 
-    def nanoseconds(self) -> list[int]:
-        return self.times
+    def entry_heads(self) -> Sequence[Buffer]:
+        return [_ENTRY_HEAD[:-8] + event_time(time).data for time in self.times]
 
     def span(self) -> tuple[int, int]:
         return min(self.times) // _MILLISECOND, max(self.times) // _MILLISECOND

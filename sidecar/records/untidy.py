@@ -1,13 +1,14 @@
 """Reads and edits one packed record, whatever it holds: bin keys, invalid UTF-8, NaN, extensions."""
 
-from collections.abc import Buffer, Callable
-from functools import lru_cache
+from collections.abc import Buffer, Callable, Iterator
+from itertools import batched, chain
 from typing import Any
 
 import msgpack
 import msgspec
 
 from sidecar.forward.packing import (
+    ARRAY_HEADS,
     MAP_HEADS,
     MOST_NESTING,
     array_header,
@@ -21,8 +22,9 @@ type Keep = Callable[[str], bool]
 """Whether a route lets a top-level field through."""
 
 _PARTS = msgspec.msgpack.Decoder(list[msgspec.Raw])
+_TEXT_KEYED = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
+_ENCODER = msgspec.msgpack.Encoder()
 _TOO_DEEP = f"a record is nested over {MOST_NESTING} levels deep"
-_LONGEST_CACHED_KEY = 128
 
 
 class BadEntry(Exception):
@@ -36,8 +38,23 @@ def _unpack(packed: Buffer) -> Any:
         )
     except msgpack.StackError:
         raise BadEntry(_TOO_DEEP) from None
-    except (ValueError, TypeError) as error:
-        raise BadEntry("a record has a map as a key, or a damaged timestamp") from error
+    except ValueError, TypeError:  # A damaged timestamp, or a map used as a key.
+        return _unpack_in_parts(packed)
+
+
+def _unpack_in_parts(packed: Buffer) -> Any:
+    if not within_nesting(packed, MOST_NESTING):
+        raise BadEntry(_TOO_DEEP)
+    head = memoryview(packed)[0]
+    if head in MAP_HEADS:
+        return {_key_text(_unpack(key)): _unpack(value) for key, value in _pairs(packed)}
+    return tuple(map(_unpack, _PARTS.decode(packed))) if head in ARRAY_HEADS else None
+
+
+def _pairs(packed: Buffer) -> Iterator[tuple[msgspec.Raw, ...]]:
+    view = memoryview(packed)
+    length, size = read_header(view)
+    return batched(_PARTS.decode(array_header(2 * length) + view[size:]), 2, strict=True)
 
 
 def _no_value(code: int, data: bytes) -> None:
@@ -85,23 +102,17 @@ def read_record(packed: Buffer) -> Record:
     return {key: clean_field(value) for key, value in read_fields(packed, None).items()}
 
 
-def _read_key(packed: bytes) -> str:
+def keep_fields(packed: Buffer, keep: Keep) -> bytes:
+    """The bytes of the fields that are kept stay as they were."""
     try:
-        return _key_text(_unpack(packed))
-    except BadEntry:
-        return ""
+        fields = _TEXT_KEYED.decode(packed)
+    except msgspec.DecodeError:
+        kept = [pair for pair in _pairs(packed) if keep(_key_text(_unpack(pair[0])))]
+        return b"".join([map_header(len(kept)), *chain.from_iterable(kept)])
+    return _ENCODER.encode({key: value for key, value in fields.items() if keep(key)})
 
 
-_read_short_key = lru_cache(maxsize=4096)(_read_key)
-
-
-def edit_record(packed: msgspec.Raw, keep: Keep, added: bytes = b"") -> msgspec.Raw:
-    """Leave out some fields of a map and add one packed key and value. Other bytes stay as they were."""
-    view = memoryview(packed)
-    length, size = read_header(view)
-    parts = iter(_PARTS.decode(array_header(2 * length) + view[size:]))
-    kept: list[Any] = []
-    for key, value in zip(map(bytes, parts), parts, strict=True):
-        if keep(_read_short_key(key) if len(key) <= _LONGEST_CACHED_KEY else _read_key(key)):
-            kept += key, value
-    return msgspec.Raw(b"".join([map_header(len(kept) // 2 + bool(added)), *kept, added]))
+def add_field(packed: bytes, field: bytes) -> bytes:
+    """`field` is a packed key and value."""
+    length, size = read_header(packed)
+    return map_header(length + 1) + packed[size:] + field

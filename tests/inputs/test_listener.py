@@ -269,3 +269,15 @@ def test_a_4_gb_gzip_bomb_is_refused_under_a_memory_cap(tmp_path):
     root = __file__.rpartition("/tests/")[0]
     done = subprocess.run([sys.executable, "-c", program, tmp_path / "bomb"], cwd=root, capture_output=True)
     assert b"ProtocolError: a frame inflates to over the limit" in done.stderr
+
+
+@on_uvloop
+async def test_a_reload_can_change_the_bind_of_a_port(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    async with listening(port=port) as got:
+        await got.listeners.apply([ForwardInput(bind="localhost", port=port)], tmp_path)
+        assert await exchange(got.address, FRAME) == ACK
+        with socket.create_server(("127.0.0.2", port)), pytest.raises(InputError, match="already in use"):
+            await got.listeners.apply([ForwardInput(bind="127.0.0.2", port=port)], tmp_path)
+        assert await exchange(got.address, FRAME) == ACK

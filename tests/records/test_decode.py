@@ -3,6 +3,7 @@ import random
 import msgpack
 import pytest
 
+from sidecar.outputs.contract import Parcel
 from sidecar.records import decode
 from sidecar.records.chunk import Chunk
 from sidecar.records.decode import BatchDecoder, pack_batch, unpack_batch
@@ -153,3 +154,12 @@ def test_the_nesting_limit_is_the_same_for_every_reader(levels, taken):
     assert len(decoder.decode(Chunk.of_entries("t", data), NOW).rows) == taken + 1
     assert len(Chunk.of_entries("t", data).events(NOW)) == taken + 1
     assert Chunk.of_entries("t", data).raw_entries(NOW, None)[1] == taken + 1
+
+
+def test_container_keys_and_damaged_timestamps_cost_only_their_own_value():
+    record = b"\x83" + pack({"k": 1}, 1, "list") + b"\x92\xd4\xff\x00\x07" + pack("n", 2)
+    chunk = Chunk.of_entries("t", b"\x92" + pack(SECONDS) + record)
+    expected = {'{"k":1}': 1, "list": [None, 7], "n": 2}
+    assert chunk.events(NOW) == [(SECONDS * 1000, expected)]
+    data, count = chunk.raw_entries(NOW, None)
+    assert [row.record for row in Parcel("t", count, data).rows()] == [expected]
