@@ -14,7 +14,10 @@ class Route(Section, frozen=True):
     match: str
     remove_tag_prefix: str | None = None
     target: str | None = None
+    copy_to: tuple[str, ...] = ()
+    """Further targets, by fixed name."""
     outputs: tuple[str, ...] = ()
+    output_tag: str | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
@@ -36,6 +39,11 @@ class Query(Section, frozen=True):
     zero_rows: Duration | None = None
     """How long a group that went quiet keeps getting a row in each event-time window."""
     memory: Size | None = None
+    exclude: tuple[str, ...] = ()
+    """Columns that serve only to make the tag."""
+    omit_nulls: bool = False
+    pivot: str | None = None
+    """Joins a window's rows into one, with this column's text before the other columns' names."""
 
 
 class Table(Section, frozen=True):

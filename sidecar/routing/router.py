@@ -20,8 +20,10 @@ class CompiledRoute:
         self.pattern = tag_pattern(route.match)
         self.prefix = route.remove_tag_prefix
         self.target = None if route.target is None else NameTemplate(route.target, ["tag"])
-        self.fixed_target = route.target if self.target and self.target.is_fixed else None
+        fixed = [self.target.text] if self.target and self.target.is_fixed else []
+        self.fixed_targets = tuple(dict.fromkeys([*fixed, *route.copy_to]))
         self.outputs = route.outputs
+        self.output_tag = None if route.output_tag is None else NameTemplate(route.output_tag, ["tag"])
         self.keep = field_filter(route.include, route.exclude)
 
     def __str__(self) -> str:
@@ -35,13 +37,14 @@ class CompiledRoute:
 
 @dataclass(frozen=True, slots=True)
 class Destination:
-    """Where the incoming records of one tag go. Results use only `route`."""
+    """Where the incoming records of one tag go. Results feed only the route's fixed targets."""
 
     route: CompiledRoute | None
-    target: str | None
-    """None if there is none, or if each record names its own."""
+    targets: tuple[str, ...]
     by_record: NameTemplate | None = None
+    """Names one more target for each record."""
     outputs: tuple[str, ...] = ()
+    output_tag: str | None = None
     keep: Keep | None = None
 
     def targets_of(self, tag: str, records: Sequence[Record]) -> list[str | None]:
@@ -75,13 +78,13 @@ class Router:
     def _resolve(self, tag: str) -> Destination:
         route = next((route for route in self.routes if route.pattern.matches(tag)), None)
         if route is None:
-            return Destination(None, escape_target(tag))
-        if route.target is None or route.target.is_fixed:
-            return Destination(route, route.fixed_target, None, route.outputs, route.keep)
-        if route.target.fields:
-            return Destination(route, None, route.target, route.outputs, route.keep)
-        target = escape_target(route.target.fill(route.stripped(tag)))
-        return Destination(route, target, None, route.outputs, route.keep)
+            return Destination(None, (escape_target(tag),))
+        targets, stripped = route.fixed_targets, route.stripped(tag)
+        by_record = route.target if route.target and route.target.fields else None
+        if route.target and route.target.reads_tag and not by_record:
+            targets = tuple(dict.fromkeys([escape_target(route.target.fill(stripped)), *targets]))
+        output_tag = route.output_tag.fill(stripped).strip(".") if route.output_tag else None
+        return Destination(route, targets, by_record, route.outputs, output_tag or None, route.keep)
 
     def possible_routes(self, tag: NameTemplate) -> Iterator[CompiledRoute]:
         """The routes that results may take, whatever values their tag is given."""

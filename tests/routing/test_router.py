@@ -17,7 +17,7 @@ from sidecar.routing.router import Router
     ],
 )
 def test_a_tag_without_a_route_is_escaped_as_the_norikra_plugin_does(tag, target):
-    assert Router([], 10).destination(tag).target == target
+    assert Router([], 10).destination(tag).targets == (target,)
 
 
 def test_the_first_match_names_the_target():
@@ -28,12 +28,8 @@ def test_the_first_match_names_the_target():
         Route(match="**", outputs=("archive",)),
     ]
     tags = ["event.db", "event.www.jp", "k8s.prod.cart", "other"]
-    assert [Router(routes, 10).destination(tag).target for tag in tags] == [
-        "slow_log",
-        "www_jp",
-        "cart_prod",
-        None,
-    ]
+    targets = [Router(routes, 10).destination(tag).targets for tag in tags]
+    assert targets == [("slow_log",), ("www_jp",), ("cart_prod",), ()]
 
 
 def test_records_name_their_targets():
@@ -44,7 +40,7 @@ def test_records_name_their_targets():
 
 def test_routing_stays_right_past_the_limit_on_tags():
     router = Router([], 100)
-    assert [router.destination(f"t.{n}").target for n in range(250)] == [f"t_{n}" for n in range(250)]
+    assert [router.destination(f"t.{n}").targets for n in range(250)] == [(f"t_{n}",) for n in range(250)]
     assert counters.totals["tag_memo_overflows"] == {(): 2}
 
 

@@ -1,0 +1,95 @@
+"""What the commands that read a config or events, but serve nothing, have in common."""
+
+import logging
+import sys
+from collections.abc import Buffer, Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase, BufferedReader, RawIOBase
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+import click
+
+from sidecar import counters
+
+if TYPE_CHECKING:
+    from sidecar.config.load import LoadedConfig
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FILE_OR_STDIN = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+_MOST_LINES_SHOWN = 20
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else noun[:-1] + 'ies' if noun.endswith('y') else noun + 's'}"
+
+
+def load_or_exit(path: Path, *, serving: bool) -> LoadedConfig:
+    from sidecar.config.load import ConfigError, load_config
+
+    try:
+        return load_config(path, serving=serving)
+    except ConfigError as error:
+        click.echo(error, err=True)
+        sys.exit(1)
+
+
+class _AsOpened(RawIOBase):
+    """A file without what is appended later: resent dead letters may be added to the same file again."""
+
+    def __init__(self, file: BufferedIOBase, size: int) -> None:
+        self._file, self._left = file, size
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Buffer) -> int:
+        count = self._file.readinto(memoryview(buffer)[: self._left])
+        self._left -= count
+        return count
+
+
+@contextmanager
+def open_lines(path: Path) -> Iterator[BufferedIOBase]:
+    """`-` is standard input, and a name that ends in .gz is gzip."""
+    if str(path) == "-":
+        yield cast(BufferedIOBase, sys.stdin.buffer)
+        return
+    import gzip
+    import zlib
+
+    try:
+        with path.open("rb") as file:
+            stream = BufferedReader(_AsOpened(file, path.stat().st_size)) if path.is_file() else file
+            yield gzip.GzipFile(fileobj=stream) if path.suffix == ".gz" else stream
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise click.ClickException(f"{path}: {error}") from None
+
+
+class BadLines:
+    """Names the first few lines that cannot be read, and counts them all."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def report(self, path: Path, number: int, cause: str) -> None:
+        self.count += 1
+        if self.count <= _MOST_LINES_SHOWN:
+            click.echo(f"{'standard input' if str(path) == '-' else path}:{number}: {cause}", err=True)
+
+    def exit_if_any(self) -> None:
+        if self.count:
+            raise click.ClickException(f"skipped {plural(self.count, 'unreadable line')}")
+
+
+def silence_log() -> None:
+    """Drops are summed up at the end instead."""
+    logging.getLogger("sidecar").addHandler(logging.NullHandler())
+
+
+def drop_summary() -> Iterator[str]:
+    dropped = sorted(counters.totals.get("dropped_records", {}).items(), key=lambda item: -item[1])
+    for labels, amount in dropped[:_MOST_LINES_SHOWN]:
+        yield f"dropped {plural(amount, 'record')}: " + ", ".join(f"{name} {text}" for name, text in labels)
+    if rest := sum(amount for _, amount in dropped[_MOST_LINES_SHOWN:]):
+        yield f"dropped {plural(rest, 'other record')}"

@@ -1,0 +1,19 @@
+"""`sidecar check`."""
+
+from pathlib import Path
+
+import click
+
+from sidecar.cli._offline import FILE, load_or_exit, plural
+
+
+@click.command()
+@click.argument("config", type=FILE)
+def command(config: Path) -> None:
+    """Validate CONFIG and its queries, without opening a port."""
+    loaded = load_or_exit(config, serving=True)
+    for warning in loaded.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    rules = loaded.rules
+    counts = {"route": rules.routes, "query": rules.queries, "output": rules.outputs}
+    click.echo(f"{config} is valid: {', '.join(plural(len(items), noun) for noun, items in counts.items())}")
