@@ -144,8 +144,12 @@ class Server:
                 async with _within(options.connect_timeout, "it did not finish the shared_key handshake"):
                     link.writer.write(handshake.ping(await link.reply()))
                     handshake.check(await link.reply())
-            except BaseException:
+            except BaseException as error:
                 link.writer.transport.abort()
+                if isinstance(error, ConnectionError):  # Fluent Bit's way of refusing.
+                    raise ProtocolError(
+                        "it hung up in the handshake; check shared_key and username"
+                    ) from None
                 raise
         return link
 

@@ -1,5 +1,7 @@
 """The bytes of a connection that are not yet consumed."""
 
+from contextlib import suppress
+
 from sidecar.forward.packing import HEADROOM
 
 SMALLEST = 4096
@@ -33,6 +35,10 @@ class FrameBuffer:
 
     def resize(self, capacity: int) -> None:
         """Views that were handed out keep the old bytes."""
+        if self.start == HEADROOM and capacity > self.capacity:
+            with suppress(BufferError):  # In place, which copies nothing, unless there are such views.
+                self.data.resize(HEADROOM + capacity)
+                return
         self._move_to(bytearray(HEADROOM + capacity))
 
     def compact(self) -> None:

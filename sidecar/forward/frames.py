@@ -12,7 +12,6 @@ from typing import Any
 import msgpack
 import msgspec
 
-from sidecar.counters import count
 from sidecar.forward.buffer import FrameBuffer
 from sidecar.forward.packing import (
     ARRAY_HEADS,
@@ -50,7 +49,8 @@ class Frame:
     size_hint: int | None = None
     chunk_id: bytes | None = None
     compression: bytes | None = None
-    is_logs: bool = True
+    ignored: str | None = None
+    """Why it holds no records."""
     from_fluent_bit: bool = False
 
     def take_options(self, packed: memoryview | bytes) -> None:
@@ -69,7 +69,7 @@ class Frame:
         if self.count is None and (compression := options.get(b"compressed")) != b"text":
             self.compression = compression
         self.from_fluent_bit = b"fluent_signal" in options
-        self.is_logs = not options.get(b"fluent_signal")
+        self.ignored = "not_logs" if options.get(b"fluent_signal") else None
 
 
 class FrameReader:
@@ -83,12 +83,11 @@ class FrameReader:
         while True:
             while not buffer:
                 yield None
-            if buffer.data[buffer.start] in ARRAY_HEADS:
-                frame, size = yield from self._frame()
-                buffer.consume(size)
-                yield frame
-            else:
-                yield from self._ignore()
+            is_array = buffer.data[buffer.start] in ARRAY_HEADS
+            frame, size = yield from self._frame() if is_array else self._other_value()
+            buffer.consume(size)
+            yield frame
+            del frame  # It would keep a large buffer alive.
 
     def control_message(self) -> Reading[Any]:
         """The next value, decoded: a step of the handshake, or an ack."""
@@ -97,18 +96,13 @@ class FrameReader:
         self._buffer.consume(size)
         return message
 
-    def _ignore(self) -> Reading[None]:
+    def _other_value(self) -> Reading[tuple[Frame, int]]:
         """fluentd passes over whatever is not an array; nil is its heartbeat."""
         buffer = self._buffer
-        if run := _ONE_BYTE_VALUES.match(buffer.data, buffer.start, buffer.end):
-            size = len(run[0])
-            ignored = size - run[0].count(0xC0)
-        else:
-            size = yield from self._walk(0)
-            ignored = 1
-        buffer.consume(size)
-        if ignored:
-            count("ignored_frames", ignored, reason="not_an_array")
+        run = _ONE_BYTE_VALUES.match(buffer.data, buffer.start, buffer.end)
+        size = len(run[0]) if run else (yield from self._walk(0))
+        reason = "heartbeat" if run and not run[0].strip(b"\xc0") else "not_an_array"
+        return Frame("", buffer.view(-HEADROOM, 0), 0, ignored=reason), size
 
     def _frame(self) -> Reading[tuple[Frame, int]]:
         buffer = self._buffer

@@ -21,6 +21,7 @@ SLICE_BYTES = 2**20
 SLICE_ENTRIES = 16_384
 LARGEST_ENTRY = 64 * 2**20
 
+_LARGEST_USUAL_ENTRY = 4096
 _BLOCK = 2**18
 _INPUT_BLOCK = 2**14
 _ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 25}
@@ -83,7 +84,8 @@ def slices(frame: Frame, largest: int) -> Iterator[Slice | None]:
             return
         payload = memoryview(kept)
     size = len(payload) - HEADROOM
-    if size <= WHOLE_BYTES and min(size, frame.count or frame.size_hint or size) <= WHOLE_ENTRIES:
+    believed = frame.size_hint if size <= (frame.size_hint or 0) * _LARGEST_USUAL_ENTRY else None
+    if size <= WHOLE_BYTES and min(size, frame.count or believed or size) <= WHOLE_ENTRIES:
         yield Slice(payload, frame.count, frame.size_hint)
     else:
         yield from _cut(payload[at : at + _BLOCK] for at in range(HEADROOM, len(payload), _BLOCK))

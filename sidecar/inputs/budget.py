@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable
 
 from sidecar.counters import count
 
+_PLENTY = 16 * 2**20
+
 
 class BufferBudget:
     """When it is spent, connections wait for it in turn.
@@ -18,9 +20,15 @@ class BufferBudget:
         self._overdrawn: Hashable | None = None
         self._waiting: dict[Hashable, Callable[[], None]] = {}
 
-    def can_spare(self, size: int) -> bool:
-        """For reading ahead, which is never needed."""
-        return self.used + size <= self.limit // 2
+    def has_plenty(self, size: int) -> bool:
+        """For room that makes reading quicker, but is not needed."""
+        return self.used + size <= min(self.limit // 2, _PLENTY)
+
+    def read_ahead(self, most: int) -> int:
+        """How large a busy connection's buffer may be for small frames. Less, when many are busy."""
+        if self.has_plenty(most):
+            return most
+        return most // 4 if self.used + most <= self.limit // 2 else 0
 
     def grants(self, owner: Hashable, size: int, retry: Callable[[], None]) -> bool:
         if self.used + size <= self.limit:

@@ -22,7 +22,7 @@ LEAST_PROGRESS_OVERDRAWN = 16 * 2**20
 
 _TURN_SECONDS = 0.01
 _READ_AHEAD = 2**18
-_LARGEST_WITH_SLACK = 2**22
+_LARGEST_GROWTH = 2**23
 _MOST_UNREAD_ACKS = 2**20
 
 _log = logging.getLogger("sidecar")
@@ -181,18 +181,21 @@ class Connection(asyncio.BufferedProtocol):
             self.wake()  # Behind those that waited.
             return False
         if held and held == capacity:
+            if self._reading and capacity > _READ_AHEAD:
+                self.wake()  # The loop's read still has a view of the buffer, which could not grow in place.
+                return False
             # A header's length is believed only in proportion to the bytes that have come.
             whole = buffer.wanted + SMALLEST
             larger = min(whole, 8 * capacity) if buffer.wanted > held + SMALLEST else 2 * capacity
-            if larger <= _LARGEST_WITH_SLACK // 2 and budget.can_spare(2 * larger):
+            if budget.has_plenty(2 * larger):
                 larger *= 2
-            larger = min(larger, self.policy.largest_frame + SMALLEST)
+            larger = min(larger, capacity + _LARGEST_GROWTH, self.policy.largest_frame + SMALLEST)
             if not budget.grants(self, larger - capacity, self.wake):
                 return False
             self._grew_at_frame = self._session.frames_read
             self._resize(larger)
-        elif filled and capacity < _READ_AHEAD and budget.can_spare(3 * capacity):
-            self._resize(min(4 * capacity, _READ_AHEAD))
+        elif filled and (ahead := min(4 * capacity, budget.read_ahead(_READ_AHEAD))) > capacity:
+            self._resize(ahead)
         else:
             buffer.compact()
         return True

@@ -61,8 +61,8 @@ class Session:
             if frame is None:
                 yield False
                 continue
-            if not frame.is_logs:
-                count("ignored_frames", reason="not_logs")
+            if frame.ignored:
+                count("ignored_frames", reason=frame.ignored)
             elif needs_memory(frame):
                 yield from self._deliver_in_turn(frame)
             else:
