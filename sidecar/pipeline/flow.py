@@ -3,6 +3,7 @@
 import copy
 from collections import deque
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from sidecar import counters
 from sidecar.engine.emission import Emission
@@ -66,13 +67,10 @@ class Flow:
             query = self.wiring.queries[emission.query]
             for result in results_of(query, emission):
                 for target in self._deliver(query, result):
-                    count = len(result.rows)
-                    counters.count("results_to_target", count, query=query.name, target=target)
-                    batch = self.projection(target).batch(
-                        result.rows, [emission.event_time] * count, result.tag
-                    )
-                    batch.keys = result.keys
-                    waiting += self.engine.feed(target, batch, now)
+                    counters.count("results_to_target", len(result.rows), query=query.name, target=target)
+                    own = replace(emission, rows=result.rows, keys=result.keys)
+                    for batch in Emission.batches([own], self.projection(target), result.tag):
+                        waiting += self.engine.feed(target, batch, now)
 
     def _deliver(self, query: PlannedQuery, result: Result) -> list[str]:
         """Returns the targets that the rows go on to."""
