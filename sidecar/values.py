@@ -1,9 +1,7 @@
 """What a value is, and the rules for untidy ones. Every part of a query gets these rules from here."""
 
 import enum
-import re
-from collections.abc import Hashable
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Sequence
 from math import isfinite
 from typing import Any
 
@@ -17,9 +15,7 @@ type Record = dict[str, Any]
 MISSING = msgspec.UNSET
 """A field that the record lacks, as opposed to one that holds null."""
 
-_NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", re.ASCII)
 _WIRE_INTEGERS = range(-(2**63), 2**64)
-_LONGEST_NUMBER = 400
 
 
 class Kind(enum.Enum):
@@ -58,19 +54,21 @@ def finite(number: Number) -> Number | None:
     return number if isfinite(number) else None
 
 
-@lru_cache(maxsize=16384)
-def _parse_number(text: str) -> Number | None:
-    if not _NUMBER.fullmatch(text):
-        return None
-    return finite(int(text) if text.lstrip("+-").isdigit() else float(text))
-
-
 def to_number(value: Any) -> Number | None:
     """A number, or a string that is wholly a number, as that number."""
     kind = type(value)
-    if kind is str:
-        return _parse_number(value) if len(value) < _LONGEST_NUMBER else None
-    return value if kind is int or kind is float else None
+    if kind is not str:
+        return value if kind is int or kind is float else None
+    # Rules out what float() would also take: spaces, underscores, "nan" and other scripts' digits.
+    if value.strip("0123456789.+-eE") or value == "-":
+        return None
+    try:
+        if "." in value or "e" in value or "E" in value:
+            number = float(value)
+            return number if isfinite(number) else None
+        return int(value) if len(value) < 19 else finite(int(value))
+    except ValueError:
+        return None
 
 
 def to_text(value: Any) -> str | None:
@@ -105,6 +103,19 @@ def order_key(value: Any) -> tuple[Any, ...]:
     if type(value) is bool:
         return (1, value)
     return (3, value) if type(value) is str else (4, msgspec.json.encode(value, order="sorted"))
+
+
+def sort_rows[T](rows: list[T], values: Callable[[T], Sequence[Any]], descending: Sequence[bool]) -> list[T]:
+    """Sort in place, stably, by several values that each have a direction."""
+    for index in reversed(range(len(descending))):
+        rows.sort(key=lambda row: order_key(values(row)[index]), reverse=descending[index])
+    return rows
+
+
+def equality_key(value: Any) -> Hashable:
+    """The same for any two values that `=` could find equal, such as `200` and `"200"`."""
+    number = to_number(value)
+    return group_key(value) if number is None else number
 
 
 def group_key(value: Any) -> Hashable:

@@ -1,7 +1,7 @@
 """The unit that the engine is fed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from sidecar.values import Kind
@@ -48,6 +48,18 @@ class Batch:
     times: Times | None = None
     """Present when the projection asks for times."""
     sender: str = ""
-    """The host that sent it: lateness is learnt per sender."""
     keys: Sequence[str] | None = None
     """For rows of another query that may be revised: what identifies each one."""
+    revises: bool = False
+    retracts: bool = False
+    ends_window: bool = False
+    """The rows are a window's, so their times stand just before its end."""
+
+    def take(self, indexes: Sequence[int]) -> Batch:
+        times = self.times.millis() if self.times else None
+        return replace(
+            self,
+            rows=[self.rows[index] for index in indexes],
+            times=ListedTimes([times[index] for index in indexes]) if times else None,
+            keys=[self.keys[index] for index in indexes] if self.keys else None,
+        )

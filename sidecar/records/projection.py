@@ -70,7 +70,13 @@ class Projection:
         if not self.slots:
             return [self.row_type()] * len(records)
         columns = [_column(records, name) for name in self.slots]
-        return list(map(self.row_type, *columns))
+        return list(map(self.row_type, *columns, strict=True))
+
+    def record(self, row: Any) -> Record:
+        """As much of the record as the row holds."""
+        fields = {name: getattr(row, slot) for name, slot in self.slots.items()}
+        whole: Record | None = fields.get(str(WHOLE[0]))
+        return whole or {name: value for name, value in fields.items() if value is not MISSING}
 
     def batch(self, records: Iterable[Record], times: Sequence[int], tag: str = "") -> Batch:
         return Batch(self.rows(records), tag, times=ListedTimes(times) if self.times else None)

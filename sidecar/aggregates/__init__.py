@@ -1,0 +1,1 @@
+"""Aggregates, each defined once: code templates for the generator, and the state they use."""

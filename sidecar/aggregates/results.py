@@ -1,0 +1,83 @@
+"""Reads an aggregate's value out of its accumulator, where that takes more than one expression."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+from sidecar.functions.table import PluginAggregate
+from sidecar.values import Number, Value, finite, order_key, sort_rows, to_number, to_text
+
+type Pair = tuple[Any, Any]
+
+
+def pick_max(number: Value, other: Value) -> Value:
+    """Text sorts after numeric text, but beside a real number it is a mismatch, as `"-"` is in a sum."""
+    return number if other is None or type(number) in (int, float) else max(number, other, key=order_key)
+
+
+def pick_min(number: Value, other: Value) -> Value:
+    return other if number is None else number
+
+
+def ordered(values: list[Number]) -> list[Number]:
+    values.sort()
+    return values
+
+
+def median(values: Sequence[Number]) -> float | None:
+    count = len(values)
+    return values[count // 2] / 2 + values[(count - 1) // 2] / 2 if count else None
+
+
+def percentile(values: Sequence[Number], share: Number) -> Number | None:
+    count = len(values)
+    return values[min(int(count * share // 100), count - 1)] if count else None
+
+
+def percentiles(values: Sequence[Number], shares: Sequence[Number]) -> Value:
+    return {to_text(share) or "": percentile(values, share) for share in shares} if values else None
+
+
+def mean_deviation(values: Sequence[Number]) -> Number | None:
+    if not values:
+        return None
+    mean = sum(values) / len(values)
+    return finite(sum(abs(value - mean) for value in values) / len(values))
+
+
+def nth(values: Iterable[Value], index: int) -> Value:
+    return next(islice(values, index, None), None)
+
+
+def top(pairs: Iterable[Pair], count: int, descending: Sequence[bool]) -> list[Pair]:
+    return sort_rows(list(pairs), lambda pair: pair[0], descending)[:count]
+
+
+def ranked(pairs: Iterable[Pair], count: int, descending: Sequence[bool]) -> Value:
+    return [{"Rank": rank, "Value": pair[1]} for rank, pair in enumerate(top(pairs, count, descending), 1)]
+
+
+def in_time_order(pairs: Iterable[Pair]) -> list[Value]:
+    return [value for _, value in sorted(pairs, key=lambda pair: pair[0])]
+
+
+def rate(amount: Number, newest: Value, departed: Value) -> Number | None:
+    end, start = to_number(newest), to_number(departed)
+    return None if end is None or start is None or end == start else finite(amount * 1000 / (end - start))
+
+
+def slide(times: deque[int], now: int, period: int) -> bool:
+    """Keep the arrivals of the last period, and say whether any dropped out."""
+    times.append(now)
+    before = len(times)
+    while times[0] <= now - period:
+        times.popleft()
+    return len(times) < before
+
+
+def refold(plugin: PluginAggregate, arguments: Iterable[Sequence[Value]]) -> Value:
+    state = plugin.start()
+    for args in arguments:
+        state = plugin.add(state, *args)
+    return plugin.result(state)

@@ -1,0 +1,1 @@
+"""Runs plans. Deterministic: it does no I/O and has no clock of its own."""

@@ -1,0 +1,54 @@
+"""Collects lines of Python and the constants that they name, and compiles them."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from sidecar.engine.codegen.runtime import namespace_for
+from sidecar.engine.context import Context
+
+
+class Writer:
+    """Writes one function."""
+
+    def __init__(self, context: Context, name: str, parameters: str) -> None:
+        self.context = context
+        self._name = name
+        self._lines = [f"def {name}({parameters}):"]
+        self._depth = 1
+        self._constants: dict[str, object] = {}
+        self._temporaries = count()
+
+    def constant(self, value: object) -> str:
+        name = f"c{len(self._constants)}"
+        self._constants[name] = value
+        return name
+
+    def temporary(self, prefix: str = "t") -> str:
+        return f"{prefix}{next(self._temporaries)}"
+
+    def line(self, code: str) -> None:
+        self._lines += ["    " * self._depth + line for line in code.split("\n") if line]
+
+    @contextmanager
+    def block(self, header: str) -> Iterator[None]:
+        self.line(f"{header}:")
+        self._depth += 1
+        yield
+        self._depth -= 1
+
+    def compile(self) -> Callable[..., Any]:
+        source = "\n".join(self._lines)
+        if (listing := self.context.listing) is not None:
+            shown = (f"# {name} = {_describe(value)}" for name, value in self._constants.items())
+            listing.append("\n".join([*shown, source]))
+        namespace = namespace_for(self.context) | self._constants
+        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # such as `1 is None`
+            exec(compile(source, f"<query {self._name}>", "exec"), namespace)
+        return namespace[self._name]  # type: ignore[no-any-return]
+
+
+def _describe(value: object) -> str:
+    return "a function" if callable(value) else repr(value)[:200]

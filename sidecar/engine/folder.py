@@ -1,0 +1,51 @@
+"""The fast path: records go straight into accumulators, and rows are made when the window closes."""
+
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
+
+from sidecar.engine.codegen.code import stream_bindings
+from sidecar.engine.codegen.expressions import Compiler
+from sidecar.engine.codegen.grouping import Grouping, Groups, Mode
+from sidecar.engine.codegen.lines import arrange, compile_lines
+from sidecar.engine.codegen.row_loop import RowLoop
+from sidecar.engine.codegen.writer import Writer
+from sidecar.engine.context import Context, Event, Line
+from sidecar.language.plan import Selection, Stream
+
+
+class Folder:
+    """Holds code, not state: each method takes the groups to work on."""
+
+    def __init__(self, context: Context, selection: Selection, stream: Stream) -> None:
+        self._context, self._selection, self._stream = context, selection, stream
+        self._grouping = Grouping(selection.keys, selection.grouping_sets, selection.aggregates, Mode.FOLDED)
+        self._lines = compile_lines(context, selection, self._grouping, {})
+        writer = Writer(context, "new_group", "")
+        writer.line(f"return {self._grouping.new_group(writer)}")
+        self._new_group = writer.compile()
+
+    def row_folder(self) -> RowLoop:
+        """A function of a batch and groups, which gives how many rows reached the window."""
+        return RowLoop(self._context, self._stream, "groups", self._write_fold)
+
+    def event_folder(self) -> Callable[[Iterable[Event], Groups], None]:
+        writer = Writer(self._context, "fold", "events, groups")
+        writer.line("filtered = 0")
+        with writer.block("for e in events"):
+            self._write_fold(Compiler(writer, stream_bindings(self._stream, "e")))
+        writer.line("stats.filtered += filtered")
+        return writer.compile()
+
+    @cached_property
+    def merge(self) -> Callable[[Groups, Groups], None]:
+        return self._grouping.compile_merge(self._context)
+
+    def lines(self, groups: Groups, expected: Iterable[Hashable] = ()) -> list[Line]:
+        """The window's rows, with one over nothing for each `expected` key that has no group."""
+        items = [*groups.items(), *((key, self._new_group()) for key in expected if key not in groups)]
+        return arrange(self._selection, self._lines(items))
+
+    def _write_fold(self, compiler: Compiler) -> None:
+        if where := self._selection.where:
+            compiler.writer.line(f"if not {compiler.test(where)}: filtered += 1; continue")
+        self._grouping.write_add(compiler, "None")

@@ -1,0 +1,123 @@
+"""The general form of an EPL query: a source's updates, through the selector and the OUTPUT clause."""
+
+from collections.abc import Iterable, Iterator
+
+from sidecar.engine.codegen.lines import arrange, arranges
+from sidecar.engine.context import Context, Line
+from sidecar.engine.emission import Emission
+from sidecar.engine.operators.base import Operator, emitted
+from sidecar.engine.periods import earliest, longest
+from sidecar.engine.rates import Rate
+from sidecar.engine.selector import Selector, needs_leaving
+from sidecar.engine.sources.base import Arrival, Source, Windowed
+from sidecar.engine.sources.join import Joined
+from sidecar.engine.sources.lookup import Subquery
+from sidecar.engine.views.base import Update
+from sidecar.language.plan import Join, LookupRef, Selection
+from sidecar.language.tree import Period, walk
+from sidecar.records.batch import Batch
+
+
+def _build_source(context: Context, selection: Selection) -> Source:
+    if isinstance(selection.source, Join):
+        return Joined(context, selection.source, needs_leaving(selection))
+    return Windowed(context, selection.source)
+
+
+class Continuous(Operator):
+    saved = ("source", "subqueries", "selector", "rate")
+
+    def __init__(self, context: Context, selection: Selection) -> None:
+        self._selection, self._arranges = selection, arranges(selection)
+        subqueries = []
+        for index, lookup in enumerate(selection.lookups):
+            subqueries.append(Subquery(context, lookup))
+            context.lookups[index] = subqueries[-1].evaluate
+        self.subqueries = tuple(subqueries)
+        source = self.source = _build_source(context, selection)
+        self.selector = Selector(
+            context,
+            selection,
+            source.bindings,
+            removes=source.removes,
+            retains=source.retains,
+            transient=source.transient,
+        )
+        self.rate = Rate(selection, selection.output, self.selector) if selection.output else None
+        filters = tuple(stream.filter for stream in selection.streams)
+        self._filters_look_up = any(isinstance(found, LookupRef) for found in walk(filters))
+
+    def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
+        fed = [subquery for subquery in self.subqueries if subquery.source.readers[0].stream.target == target]
+        if fed and self._filters_look_up:
+            # A filter runs over a whole batch at once, but must see the subquery as of each record.
+            singles = (batch.take([index]) for index in range(len(batch.rows)))
+            return emitted([line for single in singles for line in self._feed(target, single, fed, now)], now)
+        return emitted(self._feed(target, batch, fed, now), now)
+
+    def due(self) -> int | None:
+        dues = (subquery.source.due() for subquery in self.subqueries)
+        return earliest(self.source.due(), self.rate.due if self.rate else None, *dues)
+
+    def fire(self, now: int) -> list[Emission]:
+        for subquery in self.subqueries:
+            if _has_come(subquery.source.due(), now):
+                subquery.apply(subquery.source.expire(now))
+        lines = self._select(self.source.expire(now), now) if _has_come(self.source.due(), now) else []
+        if self.rate and _has_come(self.rate.due, now):
+            lines += arrange(self._selection, self.rate.release(now))
+        return emitted(lines, now)
+
+    def finish(self, now: int) -> list[Emission]:
+        end = max(now, self.source.due() or now) if self._batches() else now
+        emissions = emitted(self._select(self.source.flush(end), end), end)
+        if self.rate:
+            end = max(end, self.rate.due or end)
+            emissions += emitted(arrange(self._selection, self.rate.release(end)), end)
+        return emissions
+
+    def horizon(self) -> int | None:
+        horizons = [source.horizon() for source in (self.source, *(item.source for item in self.subqueries))]
+        if rate := self._selection.output:
+            horizons.append(longest(rate.every) if isinstance(rate.every, Period) else None)
+        return None if None in horizons else sum(filter(None, horizons))
+
+    def _batches(self) -> bool:
+        return any(view.batches for stream in self._selection.source.streams for view in stream.views)
+
+    def _feed(self, target: str, batch: Batch, fed: list[Subquery], now: int) -> list[Line]:
+        readers = [reader for reader in self.source.readers if reader.stream.target == target]
+        theirs = [(subquery, subquery.source.readers[0].read(batch, now)) for subquery in fed]
+        if not readers or self._filters_look_up:
+            for subquery, events in theirs:
+                subquery.apply(subquery.source.push(target, zip(events), now))
+            theirs = []
+        if not readers:
+            return []
+        arrivals: Iterable[Arrival] = zip(*(reader.read(batch, now) for reader in readers), strict=True)
+        for subquery, events in theirs:
+            arrivals = _after(subquery, events, arrivals)
+        return self._select(self.source.push(target, arrivals, now), now)
+
+    def _select(self, updates: Iterable[Update], now: int) -> list[Line]:
+        result: list[Line] = []
+        rate = self.rate
+        for lines, came, went in self.selector.process(updates):
+            if rate:
+                lines = rate.accept(lines, came, went, now)
+            if lines:
+                result += arrange(self._selection, lines) if self._arranges else lines
+        return result
+
+
+def _has_come(due: int | None, now: int) -> bool:
+    return due is not None and due <= now
+
+
+def _after(subquery: Subquery, events: list[Arrival], arrivals: Iterable[Arrival]) -> Iterator[Arrival]:
+    """A subquery on the same target sees each record before the query around it does."""
+    insert = subquery.source.window.insert
+    for event, arrival in zip(events, arrivals, strict=True):
+        if event and (update := insert(event)):
+            subquery.apply((update,))
+        yield arrival

@@ -1,0 +1,135 @@
+"""WHERE, aggregates and HAVING over a window's updates, with Esper's rules for which rows each one gives."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any
+
+from sidecar.engine.codegen.code import Bindings
+from sidecar.engine.codegen.expressions import Compiler
+from sidecar.engine.codegen.grouping import Grouping, Groups, Mode, definition
+from sidecar.engine.codegen.lines import compile_lines
+from sidecar.engine.codegen.writer import Writer
+from sidecar.engine.context import Context, Event, Line
+from sidecar.engine.state import Stateful
+from sidecar.engine.views.base import Update
+from sidecar.language.plan import Selection
+
+type Change = tuple[list[Line], int, int]
+"""An update's rows, and how many events that passed WHERE came and went in it."""
+
+
+def needs_leaving(selection: Selection) -> bool:
+    return bool(selection.keys or selection.aggregates or selection.leaving or selection.output)
+
+
+class Selector(Stateful):
+    saved = ("groups", "held", "latest")
+
+    def __init__(
+        self,
+        context: Context,
+        selection: Selection,
+        bindings: Bindings,
+        *,
+        removes: bool,
+        retains: bool = False,
+        transient: bool = False,
+    ) -> None:
+        self._selection, self._transient = selection, transient
+        self.groups: Groups = {}
+        self.held: dict[Hashable, tuple[Any, ...]] = {}
+        """For each event in the window, what it added, so that exactly that is taken away again."""
+        self.latest: dict[Hashable, Event] = {}
+        mode = selection.output.mode if selection.output else None
+        self._removes = removes and needs_leaving(selection)
+        self._holds_events = selection.per_event and (selection.leaving or (mode == "snapshot" and retains))
+        self._keeps_latest = selection.per_event and bool(selection.keys) and mode == "all"
+        self._silent = mode == "snapshot" or (
+            mode == "all" and not selection.per_event and bool(selection.keys)
+        )
+        self._keeps_empty = (
+            mode == "all" or not selection.keys or any(definition(a).ever for a in selection.aggregates)
+        )
+        self._grouping = None
+        if selection.keys or selection.aggregates:
+            how = Mode.SLIDING if removes else Mode.RUNNING
+            self._grouping = Grouping(selection.keys, selection.grouping_sets, selection.aggregates, how)
+            writer = Writer(context, "new_group", "")
+            writer.line(f"return {self._grouping.new_group(writer)}")
+            self._new_group = writer.compile()
+        self._lines = compile_lines(context, selection, self._grouping, bindings)
+        self._process = self._compile(context, bindings)
+
+    def process(self, updates: Iterable[Update]) -> Iterator[Change]:
+        return self._process(updates, self.groups, self.held, self.latest)
+
+    def clear(self) -> None:
+        self.groups, self.held, self.latest = {}, {}, {}
+
+    def present(self, empty_groups: bool = False) -> list[Line]:
+        """The rows for what the window holds now."""
+        groups = self.groups
+        if self._selection.per_event:
+            keys = ((held[0], held[1] if self._grouping else None) for held in self.held.values())
+            return (
+                self._lines((event, key, groups.get(key)) for event, key in keys)
+                if self._holds_events
+                else []
+            )
+        if not self._selection.keys:
+            return self._lines([((), groups.get(()) or self._new_group())])
+        return self._lines(item for item in groups.items() if empty_groups or item[1][0])
+
+    def latest_except(self, keys: set[Hashable]) -> list[Line]:
+        return self._lines(
+            (event, key, self.groups[key]) for key, event in self.latest.items() if key not in keys
+        )
+
+    def _compile(self, context: Context, bindings: Bindings) -> Callable[..., Iterator[Change]]:
+        selection, grouping = self._selection, self._grouping
+        writer = Writer(context, "process", "updates, groups, held, latest")
+        compiler, make_rows = Compiler(writer, bindings), writer.constant(self._lines)
+        held = ", ".join(["e" if self._holds_events else "_", *(grouping.held if grouping else ())]) + ","
+        show = "shown.append((e, key0, group0))" if grouping else "shown.append((e, None, None))"
+
+        def touch(key: str, group: str) -> None:
+            if selection.leaving:  # These rows show a group as it was before the update.
+                writer.line(f"if {key} not in touched: shown += {make_rows}([({key}, {group})])")
+            writer.line(f"touched[{key}] = {group}")
+
+        on_group = None if selection.per_event or self._silent else touch
+        writer.line("_ = None")
+        with writer.block("for entering, leaving in updates"):
+            writer.line("came = went = 0; shown = []" + "; touched = {}" * bool(on_group))
+            writer.line("groups.clear()" if self._transient else "")
+            with writer.block("for e in entering"):
+                if selection.where:
+                    writer.line(f"if not {compiler.test(selection.where)}: stats.filtered += 1; continue")
+                writer.line("came += 1")
+                if grouping:
+                    grouping.write_add(compiler, "e[0]", on_group)
+                writer.line(f"held[e[0]] = {held}" if self._removes or self._holds_events else "")
+                writer.line("latest[key0] = e" if self._keeps_latest else "")
+                writer.line(
+                    show if selection.per_event and not selection.leaving and not self._silent else ""
+                )
+            if self._removes:
+                with writer.block("for e in leaving"):
+                    writer.line(
+                        f"if (was := held.pop(e[0], None)) is None: continue\nwent += 1; {held} = was"
+                    )
+                    if grouping:
+                        grouping.write_remove(writer, "e[0]", on_group, self._keeps_empty)
+                    writer.line(show if selection.per_event and selection.leaving else "")
+            if self._silent:
+                rows = "shown"
+            elif selection.per_event:
+                rows = f"{make_rows}(shown)"
+            else:
+                rows = "shown" if selection.leaving else f"{make_rows}(touched.items())"
+            writer.line(f"if came or went: yield {rows}, came, went")
+            if not (selection.per_event or selection.keys or selection.where):
+                # FORCE_UPDATE's empty update.
+                writer.line(
+                    f"elif not entering and not leaving: yield {writer.constant(self.present)}(), 0, 0"
+                )
+        return writer.compile()

@@ -1,0 +1,1 @@
+"""Where a selection's events come from: a stream, a join or a pattern."""

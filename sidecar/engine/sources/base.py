@@ -1,0 +1,74 @@
+"""What every source does, and the simplest one: a stream through its window."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from operator import itemgetter
+
+from sidecar.engine.codegen.code import Bindings, stream_bindings
+from sidecar.engine.context import Context, Event
+from sidecar.engine.sources.reader import Reader
+from sidecar.engine.state import Stateful
+from sidecar.engine.views.base import Update
+from sidecar.engine.views.build import build_window
+from sidecar.language.plan import Stream
+
+type Arrival = tuple[Event | None, ...]
+"""One record, as each of the source's readers of its target sees it."""
+
+
+class Source(Stateful, ABC):
+    """Updates are made lazily: the source's state is that of the update last taken."""
+
+    readers: tuple[Reader, ...]
+    bindings: Bindings
+    """How generated code reads this source's event, `e`."""
+    removes: bool
+    retains: bool
+    """It has a window, whose contents OUTPUT SNAPSHOT can show."""
+    transient = False
+    """Each update is aggregated alone."""
+
+    @abstractmethod
+    def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterable[Update]: ...
+
+    @abstractmethod
+    def due(self) -> int | None: ...
+
+    @abstractmethod
+    def expire(self, now: int) -> Iterable[Update]:
+        """Called when `due` has come."""
+
+    @abstractmethod
+    def flush(self, now: int) -> Iterable[Update]: ...
+
+    @abstractmethod
+    def horizon(self) -> int | None: ...
+
+
+class Windowed(Source):
+    saved = ("readers", "window")
+
+    def __init__(self, context: Context, stream: Stream) -> None:
+        self.readers = (Reader(context, stream),)
+        self.bindings = stream_bindings(stream, "e")
+        self.window = build_window(
+            context, stream.views, self.bindings, union=stream.retains_union, looks_back=stream.looks_back
+        )
+        self.removes, self.retains = self.window.removes, bool(stream.views)
+        if stream.looks_back:
+            context.lookbacks[stream.id] = self.window.look_back  # type: ignore[attr-defined]
+
+    def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterable[Update]:
+        return filter(None, map(self.window.insert, filter(None, map(itemgetter(0), arrivals))))
+
+    def due(self) -> int | None:
+        return self.window.due()
+
+    def expire(self, now: int) -> Iterable[Update]:
+        return self.window.expire(now)
+
+    def flush(self, now: int) -> Iterable[Update]:
+        return self.window.flush(now)
+
+    def horizon(self) -> int | None:
+        return self.window.horizon()

@@ -1,0 +1,105 @@
+"""EPL's join: an event that enters one side meets the present contents of the others."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+from sidecar.engine.context import Context, Event
+from sidecar.engine.periods import earliest
+from sidecar.engine.sources.base import Arrival, Source, Windowed
+from sidecar.engine.sources.matcher import Matcher, row_bindings
+from sidecar.engine.views.base import Update
+from sidecar.language.plan import Join
+
+type _Changes = list[tuple[int, Update]]
+
+
+class Joined(Source):
+    """Its events are `(identities of the sides' events, time, the sides' events)`."""
+
+    saved = ("sides", "matcher", "made")
+
+    def __init__(self, context: Context, join: Join, tracks_leaving: bool) -> None:
+        self.sides = tuple(Windowed(context, stream) for stream in join.streams)
+        self.readers = tuple(side.readers[0] for side in self.sides)
+        self.bindings = row_bindings(join.streams, "e[2]")
+        self.matcher = Matcher(context, join)
+        self._trigger = next(
+            (side for side, stream in enumerate(join.streams) if stream.unidirectional), None
+        )
+        self.transient = self._trigger is not None
+        self.retains = not self.transient
+        self.removes = tracks_leaving and self.retains
+        self.made: list[dict[Hashable, dict[Any, None]]] = [{} for _ in self.sides]
+        """For each side's events, the rows to take back when they leave."""
+
+    def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterator[Update]:
+        fed = [
+            (index, side.window.insert) for index, side in enumerate(self.sides) if self._reads(index, target)
+        ]
+        for arrival in arrivals:
+            changes = [
+                (side, update)
+                for (side, insert), event in zip(fed, arrival, strict=True)
+                if event and (update := insert(event))
+            ]
+            if changes and (joined := self._apply(changes, now)):
+                yield joined
+
+    def due(self) -> int | None:
+        return earliest(*(side.due() for side in self.sides))
+
+    def expire(self, now: int) -> Iterable[Update]:
+        due = [
+            (index, side)
+            for index, side in enumerate(self.sides)
+            if (time := side.due()) is not None and time <= now
+        ]
+        joined = self._apply([(index, update) for index, side in due for update in side.expire(now)], now)
+        return (joined,) if joined else ()
+
+    def flush(self, now: int) -> Iterable[Update]:
+        joined = self._apply(
+            [(index, update) for index, side in enumerate(self.sides) for update in side.flush(now)], now
+        )
+        return (joined,) if joined else ()
+
+    def horizon(self) -> int | None:
+        horizons = [side.horizon() for index, side in enumerate(self.sides) if index != self._trigger]
+        # A batch side holds its last batch for a second period.
+        return None if None in horizons else 2 * max(filter(None, horizons))
+
+    def _reads(self, side: int, target: str) -> bool:
+        return self.readers[side].stream.target == target
+
+    def _apply(self, changes: _Changes, now: int) -> Update | None:
+        matcher, trigger = self.matcher, self._trigger
+        leaving: list[Event] = []
+        for side, (came, went) in changes:
+            if side != trigger:
+                for event in came:
+                    matcher.add(side, event)
+                for event in went:
+                    matcher.remove(side, event)
+                    if self.removes:
+                        leaving += self._take_back(side, event)
+        entering: dict[Hashable, Event] = {}
+        for side, (came, _) in changes:
+            for event in came if trigger in (None, side) else ():
+                if side == trigger or event[0] in matcher.members[side]:
+                    for row in matcher.rows_with(side, event):
+                        identity = tuple([part[0] for part in row])
+                        entering[identity] = (identity, now, row)
+        if self.removes:
+            for identities in entering:
+                for made, part in zip(self.made, identities, strict=True):  # type: ignore[call-overload]
+                    if part is not None:
+                        made.setdefault(part, {})[identities] = None
+        return (list(entering.values()), leaving) if entering or leaving else None
+
+    def _take_back(self, side: int, event: Event) -> list[Event]:
+        rows = self.made[side].pop(event[0], {})
+        for identities in rows:
+            for made, part in zip(self.made, identities, strict=True):
+                if part in made:
+                    del made[part][identities]
+        return [(identities,) for identities in rows]

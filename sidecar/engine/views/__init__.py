@@ -1,0 +1,1 @@
+"""EPL's data windows: which events enter and leave, and when."""

@@ -1,0 +1,170 @@
+"""Plans Norikra's dialect: windows on the arrival clock, and Esper's rules for which rows come out."""
+
+from itertools import count
+
+from sidecar.language import tree
+from sidecar.language.binder import Binder
+from sidecar.language.clauses import bare_parts, plan_clauses
+from sidecar.language.constants import check_arity, check_plain, whole_constant
+from sidecar.language.errors import QueryError
+from sidecar.language.plan import (
+    Aggregate,
+    Join,
+    JoinStep,
+    Lookup,
+    LookupRef,
+    Previous,
+    Prior,
+    Selection,
+    SourcePlan,
+    Stream,
+    leaves_in,
+    sources_in,
+)
+from sidecar.language.printing import reprint
+from sidecar.language.scope import Relation, Scope
+from sidecar.language.subqueries import plan_lookup
+from sidecar.language.tree import Call, Constant, Expr, Node, Select, all_of, conjuncts
+from sidecar.language.views import period_of, plan_views
+
+_FURTHEST_PRIOR = 100_000
+
+
+class EplPlanner:
+    def __init__(self) -> None:
+        self.ids = count()
+        self.lookups: list[Lookup] = []
+
+    def plan(self, select: Select) -> Selection:
+        binder = Binder(Scope(), self._special)
+        source = self._source(select, binder)
+        selection = plan_clauses(select, source, binder, reprint)
+        if isinstance(source, Join):
+            _order_inner_join(source, selection.where)
+        if rate := select.output:
+            every = rate.every if isinstance(rate.every, tree.Period) else Constant(rate.every, at=rate.at)
+            period_of(every)
+        selection.output, selection.leaving, selection.lookups = rate, select.side == "rstream", self.lookups
+        _choose_rows(selection, select)
+        return selection
+
+    def stream(self, source: tree.Source, scope: Scope) -> Stream:
+        """Plan one target with its filters and windows, and add it to `scope`."""
+        assert isinstance(source.origin, str)
+        stream = Stream(next(self.ids), source.origin, skips_missing=True)
+        relation = Relation(
+            (source.alias, source.origin) if source.alias else (source.origin,), stream.id, stream
+        )
+        scope.add(relation, source.at)
+        binder = Binder(Scope([relation]), self._special, clause="a stream's filter")
+        stream.filter = all_of([binder.bind(condition) for condition in source.filters])
+        stream.views = plan_views(source.views, binder)
+        stream.retains_union = "retain-union" in source.flags
+        stream.unidirectional = "unidirectional" in source.flags
+        if stream.retains_union and any(view.batches for view in stream.views):
+            raise QueryError("retain-union does not apply to a batch window", source.at)
+        return stream
+
+    def _source(self, select: Select, binder: Binder) -> SourcePlan:
+        joins = [join for join in select.joins if isinstance(join, tree.Join)]
+        sources = [select.source, *(join.source for join in joins)]
+        streams = [self.stream(source, binder.scope) for source in sources]
+        triggers = [source for source in sources if "unidirectional" in source.flags]
+        if triggers and (len(triggers) > 1 or not joins):
+            raise QueryError("unidirectional marks one side of a join", triggers[-1].at)
+        if not joins:
+            return streams[0]
+        for stream, source in zip(streams, sources, strict=True):
+            _need_window(stream, source, "each side of a join")
+        steps = [JoinStep(join.kind, join.on and binder.within("ON").bind(join.on)) for join in joins]
+        for index, (step, join) in enumerate(zip(steps, joins, strict=True)):
+            if not sources_in(step.condition) <= {stream.id for stream in streams[: index + 2]}:
+                raise QueryError("ON can read only the streams named before it", join.at)
+        return Join(streams, steps)
+
+    def _special(self, binder: Binder, expr: Node) -> Expr | None:
+        match expr:
+            case tree.Subquery(select):
+                if binder.scope.outer or select.joins or not isinstance(select.source.origin, str):
+                    raise QueryError("a subquery reads one target, and holds no other subquery", expr.at)
+                inner = Binder(Scope(outer=binder.scope), self._special)
+                stream = self.stream(select.source, inner.scope)
+                _need_window(stream, select.source, "a subquery")
+                self.lookups.append(lookup := plan_lookup(expr, stream, inner, binder))
+                return LookupRef(len(self.lookups) - 1, lookup.outer)
+            case Call(name) if name.lower() in {"prior", "prev", "prevtail", "prevcount", "prevwindow"}:
+                return _earlier(binder, expr, name.lower())
+        return None
+
+
+def _earlier(binder: Binder, call: Call, how: str) -> Expr:
+    indexed = how in {"prior", "prev", "prevtail"}
+    check_plain(call)
+    check_arity(call, 1, 1 + indexed, f"{how}({'n, ' * indexed}field)")
+    expr = binder.within(how).record_or_value(call.args[-1])
+    relations = [relation for relation in binder.scope.relations if sources_in(expr) == {relation.source}]
+    if not relations:
+        raise QueryError(f"{how} reads the fields of one stream", call.at)
+    stream = relations[0].stream
+    index = call.args[0] if len(call.args) == 2 else Constant(int(how != "prevtail"))
+    if how == "prior":
+        if (back := whole_constant(index, "the distance")) > _FURTHEST_PRIOR:
+            raise QueryError(f"prior reaches at most {_FURTHEST_PRIOR:,} events back", index.at)
+        return relations[0].carry(Prior(stream.id, back, expr))
+    if not stream.views or binder.scope.outer:
+        raise QueryError(
+            f"{how} needs a window in the main query, such as .win:length(2); prior needs none", call.at
+        )
+    stream.looks_back = True
+    return Previous(stream.id, how, binder.bind(index), expr)
+
+
+def _need_window(stream: Stream, source: tree.Source, where: str) -> None:
+    if not stream.views and not stream.unidirectional:
+        raise QueryError(f"{where} needs a window, such as .win:time(1 min) or .std:lastevent()", source.at)
+
+
+def _choose_rows(selection: Selection, select: Select) -> None:
+    """A row is about a group when every bare field occurs in a key; otherwise it is about an event."""
+    bare = bare_parts(selection)
+    in_keys = set(leaves_in(selection.keys))
+    if not (selection.keys or selection.aggregates) or not set(leaves_in(tuple(bare))) <= in_keys:
+        if selection.grouping_sets:
+            raise QueryError(
+                "with ROLLUP, CUBE or GROUPING SETS, each field must be a key or in an aggregate", select.at
+            )
+        return
+
+    def sample(part: Node) -> Node | None:
+        if part in selection.keys or isinstance(part, Aggregate):
+            return part
+        return Aggregate(" sample", (part,)) if part in bare else None  # type: ignore[arg-type]
+
+    selection.per_event = False
+    selection.columns, selection.having, selection.order = tree.rewrite(
+        (selection.columns, selection.having, selection.order), sample
+    )
+
+
+def _order_inner_join(join: Join, where: Expr | None) -> None:
+    """Order the sides so that each is tied to an earlier one, and give each step the conditions it can test."""
+    if any(step.kind != "inner" for step in join.steps):
+        return
+    conditions = [part for step in join.steps for part in conjuncts(step.condition)]
+    # WHERE is tested again afterwards: here it only spares the join from making rows that would fail it.
+    conditions += [part for part in conjuncts(where) if isinstance(part, tree.Op) and part.op == "="]
+    placed, waiting = join.streams[:1], join.streams[1:]
+    join.steps = []
+    while waiting:
+
+        def testable(stream: Stream) -> list[Expr]:
+            known = {side.id for side in (*placed, stream)}
+            return [condition for condition in conditions if sources_in(condition) <= known]  # noqa: B023
+
+        chosen = max(waiting, key=lambda stream: any(len(sources_in(item)) > 1 for item in testable(stream)))
+        tested = testable(chosen)
+        join.steps.append(JoinStep("inner", all_of(tested)))
+        conditions = [condition for condition in conditions if condition not in tested]
+        placed.append(chosen)
+        waiting.remove(chosen)
+    join.streams = placed
