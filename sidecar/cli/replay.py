@@ -69,6 +69,6 @@ def command(config: Path, events: Path, start: int | None, until: int | None) ->
             ]
             write(encode_lines(lines))
     sys.stdout.buffer.flush()
-    for line in drop_summary():
+    for line in drop_summary(simulation.pipeline.engine.stats()):
         click.echo(line, err=True)
     bad_lines.exit_if_any()

@@ -5,7 +5,7 @@ change the time on the way, so a result is known by its tag and by having all of
 """
 
 from sidecar.pipeline.effects import Result
-from sidecar.routing.fields import REVISION_MARKS
+from sidecar.routing.fields import MARKS
 from sidecar.values import Record
 
 type Sent = dict[str, tuple[str, frozenset[str]]]
@@ -18,7 +18,7 @@ def remember(sent: Sent, tag: str, result: Result, most_tags: int) -> None:
     if known is None:
         if len(sent) >= most_tags:
             sent.clear()
-        sent[tag] = result.query, frozenset(row).difference(REVISION_MARKS)
+        sent[tag] = result.query, frozenset(row).difference(MARKS)
     elif not is_echo(row, known[1]):
         sent[tag] = result.query, known[1].intersection(row)
 

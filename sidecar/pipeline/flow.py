@@ -17,7 +17,7 @@ from sidecar.pipeline.rules import Rules
 from sidecar.pipeline.wiring import Wiring
 from sidecar.records.batch import Batch
 from sidecar.records.projection import Projection
-from sidecar.routing.fields import REVISION_MARKS, kept
+from sidecar.routing.fields import MARKS, kept
 from sidecar.routing.router import Destination
 
 
@@ -89,7 +89,7 @@ class Flow:
         route = destination.route
         if route and (route.outputs or route.fixed_targets):
             if route.keep:
-                result.rows = kept(result.rows, route.keep, always=REVISION_MARKS)
+                result.rows = kept(result.rows, route.keep, always=MARKS)
             self._send(route.outputs, destination.output_tag or result.tag, query, result)
             targets = [target for target in route.fixed_targets if target in self.wiring.feeds[query.name]]
             if len(targets) < len(route.fixed_targets):

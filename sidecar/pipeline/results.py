@@ -7,6 +7,7 @@ from sidecar.config.schema import Query
 from sidecar.engine.emission import Emission
 from sidecar.pipeline.effects import Result
 from sidecar.pipeline.queries import PlannedQuery
+from sidecar.routing.fields import MARKS
 from sidecar.routing.names import NameTemplate
 from sidecar.values import Record, to_text
 
@@ -41,7 +42,7 @@ def _reshaped(rows: list[Record], options: Query) -> list[Record]:
 
     def columns(row: Record, prefix: str = "") -> Record:
         return {
-            prefix + name: value
+            name if name in MARKS else prefix + name: value
             for name, value in row.items()
             if name not in removed and not (value is None and options.omit_nulls)
         }

@@ -9,7 +9,8 @@ from sidecar.values import Record
 type Keep = Callable[[str], bool]
 """Whether a top-level field passes."""
 
-REVISION_MARKS = ("_revision", "_retracted")
+MARKS = ("_revision", "_retracted", "_incomplete")
+"""Columns that say how to read a row, so nothing removes or renames them."""
 
 
 def field_filter(include: Sequence[str], exclude: Sequence[str]) -> Keep | None:

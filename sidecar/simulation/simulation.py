@@ -105,7 +105,7 @@ class Simulation:
             own, end = lanes_at[position], position + 1
             if own and (due := engine.next_due()) is not None and due <= clock[position]:
                 yield from self._wait(clock[position])
-            if own and position >= next_look and not engine.timing_matters(own[0].target):
+            if own and position >= next_look and not self._timing_matters(own[0].target):
                 end = max(end, self._stretch_end(lanes, clock, position))
                 next_look = position + len(lanes)  # looking costs a step for each lane
             if end == position + 1:
@@ -130,9 +130,14 @@ class Simulation:
         due = self._engine.next_due()
         end = position if due is None else bisect_left(clock, due, position)
         for lane in lanes:
-            if lane.has_before(end) and self._engine.timing_matters(lane.target):
+            if lane.has_before(end) and self._timing_matters(lane.target):
                 end = lane.positions[lane.taken]
         return end
+
+    def _timing_matters(self, target: str) -> bool:
+        """It also does to an idle query, whose next record sets a timer."""
+        engine, readers = self._engine, self._flow.wiring.readers[target]
+        return engine.timing_matters(target) or any(engine.queries[name].due is None for name in readers)
 
     def _are_independent(self, lanes: list[Lane]) -> bool:
         """Whether no query sees two lanes, so that their order among themselves cannot show."""

@@ -8,7 +8,6 @@ from math import isclose
 from typing import Any
 
 from sidecar.functions.timestamps import format_timestamp
-from sidecar.pipeline.rules import Rules
 from sidecar.simulation.block import Block
 from sidecar.simulation.scenarios import Scenario
 from sidecar.simulation.simulation import Simulation
@@ -29,9 +28,8 @@ class _Row:
         return f"{_shown(self.record)}{at}{f'  tag {self.tag}' if self.tag else ''}"
 
 
-def differences(scenario: Scenario, rules: Rules) -> list[str]:
+def differences(scenario: Scenario, simulation: Simulation) -> list[str]:
     """Lines of a diff, or none if the scenario passes. Only the queries that it names are judged."""
-    simulation = Simulation(rules, scenario.start_time, scenario.time_of(scenario.until))
     got: dict[str, list[_Row]] = {}
     for effects in simulation.run([Block.of(scenario.timed_events())]):
         for result in effects.results:

@@ -1,0 +1,43 @@
+# What `sidecar demo` runs: access logs in, a few lines of statistics out.
+inputs:
+  - {type: forward, port: "${env:SIDECAR_PORT:-24225}"}
+
+routes:
+  - match: event.**               # the tag event.www feeds the target www
+    remove_tag_prefix: event
+    target: ${tag}
+  - match: data.** alert.**       # the queries' results
+    outputs: [screen, archive]
+
+targets:
+  www:
+    fields: {status: integer, size: integer, reqtime: float}
+
+queries:
+  traffic:
+    tag: data.traffic
+    sql: |
+      SELECT count(*) AS requests, count(1, status >= 500) AS errors, count(DISTINCT host) AS clients
+      FROM www.win:time_batch(2 sec, 0L)
+
+  top_pages:
+    tag: data.top_pages
+    sql: |
+      SELECT path, count(*) AS hits, percentile(reqtime, 95) AS p95
+      FROM www.win:time_batch(4 sec, 0L)
+      GROUP BY path
+      HAVING count(*) > 0
+      ORDER BY hits DESC
+      LIMIT 3
+
+  failing_pages:
+    tag: alert.failing_pages
+    sql: |
+      SELECT path, count(*) AS failures, max(reqtime) AS slowest
+      FROM www(status >= 500).win:time_batch(4 sec, 0L)
+      GROUP BY path
+      HAVING count(*) >= 10
+
+outputs:
+  screen: {type: stdout}
+  archive: {type: file, path: out/results.log}

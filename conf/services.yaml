@@ -1,0 +1,23 @@
+# Many services, one query: each service that logs gets its own counts.
+# The raw lines are archived without their credentials.
+routes:
+  - match: app.**
+    target: svc_${record.service}
+    exclude: [password, "*_token"]
+    outputs: [archive]
+  - match: stats.**
+    outputs: [statistics]
+
+queries:
+  levels:
+    targets: svc_*                # a template: one query for each target that matches
+    tag: stats.${target}.${record.level}
+    sql: |
+      SELECT level, count(*) AS lines
+      FROM ${target}.win:time_batch(1 min, 0L)
+      GROUP BY level
+      HAVING count(*) > 0
+
+outputs:
+  archive: {type: file, path: "out/raw/${tag}.%Y%m%d.log"}
+  statistics: {type: file, path: out/statistics.log}

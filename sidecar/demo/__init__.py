@@ -1,0 +1,1 @@
+"""What `sidecar demo` runs: conf/demo.yaml, and traffic for it."""
