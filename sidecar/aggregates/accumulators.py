@@ -29,7 +29,8 @@ def _extreme(beats: str, worst: str) -> Accumulator:
     other = f"if {{2}} is None or order_key({{x}}) {beats} order_key({{2}}): {{2}} = {{x}}"
     return Accumulator(
         (worst, "None", "None"),
-        add=f"if (n := to_number({{x}})) is None:\n    {other}\nelif n {beats} {{0}}: {{0}} = n; {{1}} = {{x}}",
+        add=f"if (n := to_number({{x}})) is None:\n    {other}\n"
+        f"elif n {beats} {{0}}: {{0}} = n; {{1}} = {{x}}",
         add_number=f"if {{x}} {beats} {{0}}: {{0}} = {{1}} = {{x}}",
         merge=f"if {{o0}} {beats} {{0}}: {{0}} = {{o0}}; {{1}} = {{o1}}\n"
         f"if {{o2}} is not None:\n    {other.replace('{x}', '{o2}')}",
@@ -40,7 +41,8 @@ def _best_by(beats: str) -> Accumulator:
     return Accumulator(
         ("None", "None"),
         add=f"n = order_key({{x}})\nif {{0}} is None or n {beats} {{0}}: {{0}} = n; {{1}} = {{y}}",
-        merge=f"if {{o0}} is not None and ({{0}} is None or {{o0}} {beats} {{0}}): {{0}} = {{o0}}; {{1}} = {{o1}}",
+        merge=f"if {{o0}} is not None and ({{0}} is None or {{o0}} {beats} {{0}}):"
+        " {0} = {o0}; {1} = {o1}",
     )
 
 

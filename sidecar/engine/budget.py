@@ -1,4 +1,4 @@
-"""A query's memory budget. Over it, the query takes no records, and marks the rows that they would have changed."""
+"""A query's memory budget. Over it, the query refuses records, and marks the rows that lack them."""
 
 from collections.abc import Sequence
 

@@ -67,10 +67,10 @@ def _unmarked(items: list[Any]) -> Any:
         return items
     kind: Callable[..., Any] = items[0]
     if kind is OrderedDict:
-        return OrderedDict(batched(items[1:], 2, strict=True))  # type: ignore[arg-type]
+        return OrderedDict(batched(items[1:], 2, strict=True))
     if _CODES[items[0]] < _CODES[Moments]:
         return kind(items[1:])
-    restored = object.__new__(items[0])
+    restored: Any = object.__new__(items[0])
     for name, part in zip(restored.__slots__, items[1:], strict=True):
         setattr(restored, name, part)
     return restored

@@ -51,7 +51,7 @@ class Query(Stateful):
             for index in range(len(plan.stages))
         ]
         self.operators = tuple(
-            map(build_operator, self._contexts, (stage.selection for stage in plan.stages))
+            map(build_operator, self._contexts, (stage.selection for stage in plan.stages), strict=True)
         )
         self.budget = Budget(plan.settings.memory)
         self.due: int | None = None

@@ -138,7 +138,7 @@ def _choose_rows(selection: Selection, select: Select) -> None:
     def sample(part: Node) -> Node | None:
         if part in selection.keys or isinstance(part, Aggregate):
             return part
-        return Aggregate(" sample", (part,)) if part in bare else None  # type: ignore[arg-type]
+        return Aggregate(" sample", (part,)) if part in bare else None
 
     selection.per_event = False
     selection.columns, selection.having, selection.order = tree.rewrite(
@@ -147,7 +147,7 @@ def _choose_rows(selection: Selection, select: Select) -> None:
 
 
 def _order_inner_join(join: Join, where: Expr | None) -> None:
-    """Order the sides so that each is tied to an earlier one, and give each step the conditions it can test."""
+    """Order the sides so that each is tied to an earlier one, and give each step what it can test."""
     if any(step.kind != "inner" for step in join.steps):
         return
     conditions = [part for step in join.steps for part in conjuncts(step.condition)]

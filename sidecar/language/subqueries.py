@@ -57,7 +57,7 @@ def _with_bare_fields_sampled(value: Expr, stream: Stream) -> Expr:
     def sample(part: Node) -> Node | None:
         if isinstance(part, Aggregate):
             return part
-        return Aggregate("last", (part,)) if part in stream.reads else None  # type: ignore[arg-type]
+        return Aggregate("last", (part,)) if part in stream.reads else None
 
     return tree.rewrite(value, sample)
 

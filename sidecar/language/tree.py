@@ -218,7 +218,7 @@ def rewrite[T](root: T, change: Callable[[Node], Node | None]) -> T:
     if isinstance(root, tuple):
         result = tuple(rewrite(item, change) for item in root)
     elif isinstance(root, Node) and (result := change(root)) is None:
-        parts = {
+        parts: dict[str, Any] = {
             name: rewrite(part, change) for name, part in vars(root).items() if isinstance(part, Node | tuple)
         }
         result = replace(root, **parts)

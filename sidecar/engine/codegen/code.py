@@ -31,5 +31,7 @@ def event_of(source: int) -> Expr:
 
 
 def stream_bindings(stream: Stream, event: str) -> Bindings:
-    values = {leaf: Code(f"{event}[{slot}]", simple=True) for slot, leaf in enumerate(stream.reads, 2)}
+    values: Bindings = {
+        leaf: Code(f"{event}[{slot}]", simple=True) for slot, leaf in enumerate(stream.reads, 2)
+    }
     return {event_of(stream.id): Code(event, nullable=False, simple=True), **values}

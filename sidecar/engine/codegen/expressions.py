@@ -324,7 +324,7 @@ def _common(codes: list[Code]) -> Kind:
 def compile_function(
     context: Context, bindings: Bindings, what: Expr | Callable[[Compiler], str], name: str = "read"
 ) -> Callable[[Any], Any]:
-    """A function of one argument, `e`, that gives the value of an expression or of the code that `what` writes."""
+    """A function of `e` that gives the value of an expression, or of the code that `what` writes."""
     writer = Writer(context, name, "e")
     compiler = Compiler(writer, bindings)
     writer.line(f"return {compiler.value(what).text if isinstance(what, Expr) else what(compiler)}")

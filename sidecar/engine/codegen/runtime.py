@@ -129,7 +129,8 @@ def namespace_for(context: Context) -> dict[str, Any]:
         try:
             return None if left is None or right is None else test(*_comparable(left, right))
         except _MismatchError:
-            return stats.mismatch()
+            stats.mismatch()
+            return None
 
     def equal(left: Any, right: Any) -> bool | None:
         if type(left) is type(right) and left is not None:

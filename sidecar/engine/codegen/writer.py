@@ -44,7 +44,7 @@ class Writer:
         if (listing := self.context.listing) is not None:
             shown = (f"# {name} = {_describe(value)}" for name, value in self._constants.items())
             listing.append("\n".join([*shown, source]))
-        namespace = namespace_for(self.context) | self._constants
+        namespace: dict[str, Any] = namespace_for(self.context) | self._constants
         with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # such as `1 is None`
             exec(compile(source, f"<query {self._name}>", "exec"), namespace)
         return namespace[self._name]  # type: ignore[no-any-return]

@@ -27,7 +27,7 @@ class Reader(Stateful):
         )
 
     def read(self, batch: Batch, now: int) -> list[Any]:
-        """On the arrival clock, one item for each row, None where it is skipped. In event time, just the events."""
+        """On the arrival clock, an item for each row, None if it is skipped. In event time, just events."""
         events: list[Event | None] = [] if self._event_time else [None] * len(batch.rows)
         self._loop(batch, events, self.serial, now, self.priors)
         self.serial += len(events)
