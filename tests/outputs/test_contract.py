@@ -1,6 +1,7 @@
 """What every bundled output owes, checked against a destination of its own kind."""
 
 import ast
+import base64
 import json
 import re
 import socket
@@ -148,7 +149,7 @@ def test_untidy_records_neither_fail_nor_vanish(kind, destinations, tmp_path):
         '"\n\\',
         "",
     ]
-    packed = [msgpack.packb(value) for value in values] + [b"\xa2\xff\xfe"]
+    packed = [msgpack.packb(value) for value in values] + [b"\xa2\xff\xfe", b"\x81\x80\x01"]
     head = b"\x92" + msgpack.packb(msgpack.ExtType(0, (1767225600).to_bytes(4) + bytes(4)))
     entries = [head + b"\x83\xa1n%c\xa1v\x01\xc4\x01x" % n + value for n, value in enumerate(packed)]
     with OutputDriver(kind, options, tmp_path) as driver:
@@ -196,10 +197,13 @@ def test_bundled_plugins_use_only_the_public_api():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom | ast.Import):
                 imported |= {getattr(node, "module", None) or alias.name for alias in node.names}
-    assert {name for name in imported if name.partition(".")[0] == "sidecar"} == {"sidecar.plugin"}
+    assert {name for name in imported if name.partition(".")[0] == "sidecar"} == {
+        "sidecar.plugin",
+        "sidecar.forward",
+    }
 
 
-def test_a_record_that_json_cannot_hold_is_kept_as_msgpack():
-    stamp = msgpack.packb(msgpack.ExtType(0, bytes(8)))
-    first, second = Parcel("t", 2, b"\x92%b\x81\x80\x01\x92%b\x81\xa1n\x01" % (stamp, stamp)).rows()
-    assert (first.record, second.record) == ({"_unreadable": "gYAB"}, {"n": 1})
+def test_a_record_nested_too_deeply_to_read_is_kept_as_msgpack():
+    head, deep = b"\x92" + msgpack.packb(msgpack.ExtType(0, bytes(8))), b"\x81\xa1k" * 300 + b"\x01"
+    first, second = Parcel("t", 2, head + deep + head + msgpack.packb({"n": 1})).rows()
+    assert (base64.b64decode(first.record["_unreadable"]), second.record) == (deep, {"n": 1})

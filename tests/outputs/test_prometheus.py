@@ -1,4 +1,5 @@
 import urllib.request
+from contextlib import suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -6,7 +7,7 @@ from sidecar import counters
 from sidecar.outputs.driver import OutputDriver
 from sidecar.outputs.parcels import result_parcel
 from sidecar_plugins.prometheus.gauges import Gauges
-from tests.support.server import free_port
+from tests.support.server import Sidecar, free_port, wait_until
 
 
 def served(tmp_path, records, details, **options):
@@ -26,6 +27,24 @@ def test_group_keys_are_labels_and_numbers_are_gauges(tmp_path):
         ("top_pages_avg_t", labels, 0.5),
         ("top_pages_p", labels | {"key": "95"}, 7),
     ]
+
+
+def test_a_server_passes_on_the_querys_group_keys(tmp_path):
+    port = free_port()
+    sql = "SELECT status AS code, count(*) AS n FROM www.win:length_batch(3) GROUP BY status"
+    config = {
+        "routes": [{"match": "query.**", "outputs": ["gauges"]}],
+        "queries": {"hits": {"sql": sql}},
+        "outputs": {"gauges": {"type": "prometheus", "port": port}},
+    }
+
+    def scrape():
+        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as reply:
+            return sorted(line for line in reply.read().decode().splitlines() if line[0] != "#")
+
+    with Sidecar(tmp_path, config) as server:
+        server.send("www", [{"status": 200}, {"status": 500}, {"status": 200}])
+        assert wait_until(scrape) == ['hits_n{code="200"} 2.0', 'hits_n{code="500"} 1.0']
 
 
 def test_raw_records_are_labelled_by_their_text_or_as_told(tmp_path):
