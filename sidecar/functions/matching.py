@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from sidecar.functions.regexes import Regex
 from sidecar.functions.table import built_in
+from sidecar.values import Number, to_text
 
 
 @lru_cache(maxsize=256)
@@ -52,6 +53,13 @@ def pattern_matches(regex: Regex, text: str) -> bool:
 def regexp_like(text: str, regex: Regex) -> bool:
     """Whether any part of the text matches."""
     return regex.search(text) is not None
+
+
+@built_in("first_match")
+def first_match(text: str | Number, regex: Regex, *others: Regex) -> int:
+    """Which of the expressions is the first to match any part of the value's text, from 1; or 0."""
+    found = (number for number, each in enumerate((regex, *others), 1) if each.search(str(to_text(text))))
+    return next(found, 0)
 
 
 @built_in("regexmatch")

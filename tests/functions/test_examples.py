@@ -20,6 +20,7 @@ NOON = ms("2026-01-16T12:30:29.500Z")
         ("regexp", ["a200", r"2\d\d"], False),
         ("regexp_extract", ["id=42", r"id=(?<id>\d+)", "id"], "42"),
         ("regexp_extract_all", ["1 22", r"\d+"], ["1", "22"]),
+        ("first_match", [404, "^2", "^404$", "^4"], 2),
         ("regexmatch", ["abc", "c"], 3),
         ("round", [2.675, 2], 2.68),
         ("round", ["15", -1], 20),
