@@ -47,8 +47,14 @@ def _unpack_in_parts(packed: Buffer) -> Any:
         raise BadEntry(_TOO_DEEP)
     head = memoryview(packed)[0]
     if head in MAP_HEADS:
-        return {_key_text(_unpack(key)): _unpack(value) for key, value in _pairs(packed)}
+        return {_read_key(key): _unpack(value) for key, value in _pairs(packed)}
     return tuple(map(_unpack, _PARTS.decode(packed))) if head in ARRAY_HEADS else None
+
+
+def _read_key(packed: msgspec.Raw) -> str:
+    """A key that holds other keys is named by its bytes: as JSON, its escapes would double at each level."""
+    head = memoryview(packed)[0]
+    return bytes(packed).hex() if head in MAP_HEADS or head in ARRAY_HEADS else _key_text(_unpack(packed))
 
 
 def _pairs(packed: Buffer) -> Iterator[tuple[msgspec.Raw, ...]]:
@@ -107,7 +113,7 @@ def keep_fields(packed: Buffer, keep: Keep) -> bytes:
     try:
         fields = _TEXT_KEYED.decode(packed)
     except msgspec.DecodeError:
-        kept = [pair for pair in _pairs(packed) if keep(_key_text(_unpack(pair[0])))]
+        kept = [pair for pair in _pairs(packed) if keep(_read_key(pair[0]))]
         return b"".join([map_header(len(kept)), *chain.from_iterable(kept)])
     return _ENCODER.encode({key: value for key, value in fields.items() if keep(key)})
 

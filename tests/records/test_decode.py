@@ -159,7 +159,13 @@ def test_the_nesting_limit_is_the_same_for_every_reader(levels, taken):
 def test_container_keys_and_damaged_timestamps_cost_only_their_own_value():
     record = b"\x83" + pack({"k": 1}, 1, "list") + b"\x92\xd4\xff\x00\x07" + pack("n", 2)
     chunk = Chunk.of_entries("t", b"\x92" + pack(SECONDS) + record)
-    expected = {'{"k":1}': 1, "list": [None, 7], "n": 2}
+    expected = {"81a16b01": 1, "list": [None, 7], "n": 2}
     assert chunk.events(NOW) == [(SECONDS * 1000, expected)]
     data, count = chunk.raw_entries(NOW, None)
     assert [row.record for row in Parcel("t", count, data).rows()] == [expected]
+
+
+def test_keys_inside_keys_take_no_more_room_than_their_bytes():
+    key = b"\x81" * 20 + b"\x01" * 21
+    chunk = Chunk.of_entries("t", b"\x92\x01\x81" + key + b"\x02")
+    assert chunk.events(NOW) == [(1000, {key.hex(): 2})]
