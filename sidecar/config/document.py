@@ -23,9 +23,10 @@ _JSON_ONLY = re.compile(
     r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|[\t\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
 )
 
+_ODD_SPACE = re.compile(r"(?:^ *-?|:)[\xa0\u3000]", re.MULTILINE)
 _HINTS = (
     (r"^\s*\t", "indent with spaces, not tabs"),
-    (r"^ *[\xa0\u3000]", "indent with plain spaces: this line has a wide or no-break space"),
+    (r"^\s*```", "remove the Markdown fence"),
     (r"[:\-\[,]\s*[*%@`]|:\s+\{[^:]*\}\S", "put a value in quotes if it starts with one of * { % @ `"),
     (r"^\s*<\w", "this looks like fluentd's syntax, which `sidecar migrate` converts"),
     (r"sql:\s*[^\s|>]", "write a query as `sql: |`, with its text on the lines below"),
@@ -74,6 +75,8 @@ class Document:
             message += f" ({error.context} on line {error.context_mark.line + 1})"
         text = "".join(self.text.split("\n")[line : line + 1])
         hint = next((f"; {hint}" for pattern, hint in _HINTS if re.search(pattern, text)), "")
+        if not hint and (odd := _ODD_SPACE.search(self.text)):
+            hint = f"; line {self.text.count('\n', 0, odd.start()) + 1} has a wide or no-break space"
         return f"{self.path}:{line + 1}:{column + 1}: not valid YAML: {message}{hint}"
 
     def position(self, fault: Fault) -> tuple[int, int]:

@@ -170,7 +170,8 @@ class Reader:
             return self.fault(place, error)
 
     def _read_scalar(self, node: ScalarNode, kind: Any, members: list[Any], place: Place) -> Any:
-        written = scalar_text(node)
+        # A pasted no-break space would otherwise make `exclude: [password ]` exclude nothing.
+        written = scalar_text(node) if node.style else scalar_text(node).strip()
         try:
             # What is untyped is data, such as a test's records.
             text = (
@@ -184,7 +185,7 @@ class Reader:
             return FAILED
         if Any in members:
             return text if node.style else _resolve(text)
-        if is_blank(node) and type(None) not in members:
+        if is_blank(node):
             return self.fault(place, f"expected {_expectation(members)}, but found nothing")
         if Secret in members:
             self.substitutions.conceal(text, "<secret>")
@@ -246,12 +247,12 @@ def _choices(members: list[Any]) -> list[str]:
 def _expectation(members: list[Any]) -> str:
     def words(member: Any) -> str:
         if get_origin(member) is Literal:
-            return "one of " + ", ".join(_choices([member]))
+            return "one of " + ", ".join(_choices(members))
         if _is_mapping(member):
             return "keys and values"
         return "a list" if _is_sequence(member) else _TYPE_NAMES.get(member.__name__, "text")
 
-    return " or ".join(words(member) for member in members if member is not type(None))
+    return " or ".join(dict.fromkeys(words(member) for member in members if member is not type(None)))
 
 
 def _scalar_problem(text: str, members: list[Any], problems: list[msgspec.ValidationError]) -> str:

@@ -9,6 +9,17 @@ from sidecar.config.section import Duration, Port, Section, Size
 type FieldType = Literal["string", "integer", "float", "boolean"]
 type Dialect = Literal["epl", "sql", "jaql"]
 
+_FIELD_TYPES: dict[str, FieldType] = {
+    "string": "string",
+    "integer": "integer",
+    "int": "integer",
+    "long": "integer",
+    "float": "float",
+    "double": "float",
+    "boolean": "boolean",
+    "bool": "boolean",
+}
+
 
 class Route(Section, frozen=True):
     match: str
@@ -23,7 +34,12 @@ class Route(Section, frozen=True):
 
 
 class Target(Section, frozen=True):
-    fields: dict[str, FieldType] = {}
+    fields: dict[str, FieldType | Literal["int", "long", "double", "bool"]] = {}
+
+    @property
+    def types(self) -> dict[str, FieldType]:
+        """`fields`, without Norikra's other names for the types."""
+        return {name: _FIELD_TYPES[kind] for name, kind in self.fields.items()}
 
 
 class Query(Section, frozen=True):

@@ -27,9 +27,16 @@ def unused_parts(wiring: Wiring) -> Iterator[Fault]:
         if name not in used:
             yield Fault.at(("outputs", name), "no route or INTO names this output")
     for route in wiring.router.routes:
+        place = ("routes", route.index)
+        if route.prefix and not route.pattern.may_match_after(route.prefix):
+            yield Fault.at((*place, "remove_tag_prefix"), f"no tag of {route.pattern.text} starts with this")
+        for name in filter(lambda name: "." in name, rules.routes[route.index].exclude):
+            yield Fault.at(
+                (*place, "exclude"), f'"{name}" removes a top-level key of that name, not a nested one'
+            )
         for target in route.fixed_targets:
             if not rules.has_pool and not _is_read(target, wiring):
-                yield Fault.at(("routes", route.index), _unread(target, wiring))
+                yield Fault.at(place, _unread(target, wiring))
 
 
 def _one_of_each(wiring: Wiring) -> Iterator[PlannedQuery]:

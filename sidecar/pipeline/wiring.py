@@ -56,7 +56,7 @@ class Wiring:
 
     @property
     def declared(self) -> Mapping[str, Mapping[str, FieldType]]:
-        return {name: target.fields for name, target in self.rules.targets.items()}
+        return {name: target.types for name, target in self.rules.targets.items()}
 
     def awaits(self, target: str) -> bool:
         """Whether a template matches `target` and has no instance for it yet."""

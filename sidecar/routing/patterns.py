@@ -31,17 +31,22 @@ class TagPattern:
         self._globs = [glob for word in words if not _is_regex(word) for glob in _alternatives(word)]
         self._glob_matcher = re.compile("|".join(map(_translate, self._globs)) or "(?!)", re.DOTALL).fullmatch
 
+    @property
+    def globs(self) -> list[str]:
+        """The alternatives, with braces expanded and without the regular expressions."""
+        return list(map("".join, self._globs))
+
     def matches(self, tag: str) -> bool:
         return bool(self._glob_matcher(tag)) or any(matches(tag) for matches in self._regexes.values())
 
     def may_match_after(self, prefix: str) -> bool:
         """False only if no tag that starts with `prefix` matches."""
-        starts = ("".join(glob).partition("*")[0].replace("\\", "").rstrip(".") for glob in self._globs)
+        starts = (glob.partition("*")[0].replace("\\", "").rstrip(".") for glob in self.globs)
         return bool(self._regexes) or any(s.startswith(prefix) or prefix.startswith(s) for s in starts)
 
     def hidden_by(self, earlier: Sequence[TagPattern]) -> list[int]:
         """Which of `earlier` together take every tag that this matches. Empty if some tag gets past."""
-        deepest = max(("".join(glob).count(".") for other in earlier for glob in other._globs), default=0) + 2
+        deepest = max((glob.count(".") for other in earlier for glob in other.globs), default=0) + 2
         takers: set[int | None] = set()
         for word in self._regexes:
             takers.add(next((i for i, other in enumerate(earlier) if other._covers_regex(word)), None))

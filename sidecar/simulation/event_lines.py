@@ -21,7 +21,7 @@ from sidecar.simulation.block import Block, Event
 from sidecar.values import MISSING, Record, clean
 
 LONGEST_LINE = 64 * 2**20
-_BLOCK_SIZE = 2**18
+_BLOCK_SIZE = 2**20
 _LAST_SECOND = 2**32 - 1  # of Forward's time
 
 _SECONDS: Any = Annotated[float, msgspec.Meta(ge=0, le=_LAST_SECOND)]

@@ -65,6 +65,9 @@ def _positions_by[Key](keys: list[Key], positions: Sequence[int]) -> dict[Key, S
 def lanes_of(block: Block, sources: Sources, pipeline: Pipeline) -> list[Lane]:
     """Counts the events that no query reads."""
     wiring = pipeline.wiring
+    tag_shows = {
+        target for query in wiring.queries.values() if query.reads_tag for target in query.plan.targets
+    }
     shared = defaultdict[tuple[str, Keep | None, str], list[Sequence[int]]](list)
     for (tag, target), positions in sources.items():
         destination = wiring.router.destination(tag)
@@ -72,8 +75,7 @@ def lanes_of(block: Block, sources: Sources, pipeline: Pipeline) -> list[Lane]:
             if target not in destination.targets[0 if destination.by_record else 1 :]:  # copies count once
                 count_unread(tag, destination, target, len(positions), wiring)
             continue
-        tag_shows = any(wiring.queries[name].reads_tag for name in wiring.readers[target])
-        shared[target, destination.keep, tag if tag_shows else ""].append(positions)
+        shared[target, destination.keep, tag if target in tag_shows else ""].append(positions)
 
     lanes = []
     for (target, keep, _), parts in shared.items():

@@ -110,7 +110,7 @@ outputs:
         'c.yaml:2:13: api.port: expected an integer, but found "many"',
         'c.yaml:4:16: routes[0]: unknown key "ouputs"; did you mean "outputs"?',
         "c.yaml:6:26: targets.www.fields.status: expected one of string, integer, float, boolean, "
-        'but found "integr"; did you mean "integer"?',
+        'int, long, double, bool, but found "integr"; did you mean "integer"?',
         'c.yaml:8:40: queries.q.retention: "minuts" is not a unit of time; did you mean "minutes"?',
         'c.yaml:9:3: queries: "q" is given twice, first on line 8',
         'c.yaml:11:19: outputs.x: unknown key "pth"; did you mean "path"?',
@@ -147,6 +147,8 @@ def test_a_query_fault_stands_at_its_place_in_the_file(faults, written):
         ("api:\n  port:8080\n", 2, "expected keys and values"),
         ("api: {port: 70000}", 1, "<= 65535"),
         ("state_dir: !secret x", 1, "YAML tag !secret"),
+        ("routes:\n  - match:\xa0a\n    target: t", 3, "line 2 has a wide or no-break space"),
+        ("routes:\n  - match: a\n    target: t\n    remove_tag_prefix:", 4, "found nothing"),
         ("state_dir:", 1, "found nothing"),
         ("state_dir: ${env:NO_SUCH_VARIABLE}", 1, "NO_SUCH_VARIABLE is not set"),
         ("routes:\n  - match: a\n    target: t\n    include: a, b", 4, "brackets"),
@@ -212,6 +214,13 @@ def test_offline_commands_need_neither_secrets_nor_a_way_out(load, faults):
     assert load(text, serving=False).rules.outputs == ("es",)
 
 
-def test_what_nothing_uses_is_a_warning(load):
-    loaded = load("routes: [{match: a, target: t}]\noutputs: {x: {type: stdout}}")
-    assert [warning.split(": ")[1] for warning in loaded.warnings] == ["routes[0]", "outputs.x"]
+def test_likely_slips_are_warnings(load):
+    loaded = load("""
+routes:
+  - {match: a, target: t}
+  - {match: event.**, remove_tag_prefix: Event, target: ${tag}, exclude: [user.password, token\xa0]}
+outputs: {x: {type: stdout}}
+""")
+    places = [warning.split(": ")[1] for warning in loaded.warnings]
+    assert places == ["routes[0]", "routes[1].remove_tag_prefix", "routes[1].exclude", "outputs.x"]
+    assert loaded.rules.routes[1].exclude == ("user.password", "token")

@@ -112,6 +112,15 @@ queries: {q: {sql: SELECT * FROM everything}, r: {sql: SELECT path FROM www}}
     assert counted("dropped_records", reason="no_target_field") == 1
 
 
+def test_norikras_type_names():
+    config = (
+        "targets: {t: {fields: {a: long, b: double, c: bool}}}\nqueries: {q: {sql: 'SELECT a, b, c FROM t'}}"
+    )
+    assert replay(config, [(1, "t", {"a": "1", "b": "2.5", "c": "true"})]) == [
+        (1, "q", {"a": 1, "b": 2.5, "c": True})
+    ]
+
+
 def test_groups_and_the_pool():
     pipeline = started("""
 api: {}
