@@ -22,6 +22,7 @@ SIZES = (10_000, 1_000_000)
 BATCH = 1000  # records in each millisecond of the simulated clock
 START = 1_767_225_600_000
 TIMEOUT = 60
+MEMORY = 8 * 2**30  # the largest windows need more than a query gets by default
 
 _COUNT = "SELECT count(*) AS held, avg(reqtime) AS mean FROM "
 FAMILIES = {
@@ -70,15 +71,20 @@ def engine_rate(template: str, size: int, seed: int, seconds: float) -> Rate:
     """Fills the window, then times decoding, feeding and timers."""
     # Only the child process needs the engine.
     from sidecar.engine.engine import Engine
+    from sidecar.language.plan import Settings
     from sidecar.language.planner import plan_query
     from sidecar.records.chunk import Chunk
     from sidecar.records.decode import BatchDecoder
+    from sidecar.server.process import _tune_process
 
+    _tune_process()
     sql = template.format(size=size, span=size // BATCH, size_per_path=size // len(records.PATHS))
-    plan = plan_query(sql, "epl")
+    plan = plan_query(sql, "epl", Settings(memory=MEMORY))
     engine = Engine()
     engine.apply({"q": plan}, {}, START)
-    decoders = {target: BatchDecoder(engine.projection(target), None) for target in sorted(plan.targets)}
+    decoders = {
+        target: BatchDecoder(projection, None) for target in "ab" if (projection := engine.projection(target))
+    }
 
     def step(now: int, packed: bytes) -> list[records.Record]:
         emissions = list(engine.advance(now))
@@ -90,7 +96,8 @@ def engine_rate(template: str, size: int, seed: int, seconds: float) -> Rate:
     for batch in itertools.islice(batches, size // BATCH):
         step(*batch)
     fed, wall, cpu = 0, 0.0, 0.0
-    while wall < seconds:
+    # Part of the window must turn over, or one collection or resize would decide the figure.
+    while wall < seconds or fed < size // 4:
         batch = next(batches)
         start, cpu_start = time.perf_counter(), time.process_time()
         rows = step(*batch)
@@ -109,7 +116,7 @@ def _measure(name: str, run: Run) -> Iterator[Line]:
             try:
                 ours = result.get(TIMEOUT + run.seconds)
             except multiprocessing.TimeoutError:
-                raise CellError(f"a window of {size:,} did not fill in {TIMEOUT} s") from None
+                raise CellError(f"a window of {size:,} took over {TIMEOUT} s") from None
         yield compared(f"epl/{name}: {size:,}", ours, "main", run.main, 250_000 / REFERENCE_RATE)
 
 
