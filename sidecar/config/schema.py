@@ -31,6 +31,8 @@ class Route(Section, frozen=True):
     output_tag: str | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    whole_to_outputs: bool = False
+    """`include` and `exclude` apply only to the targets."""
 
 
 class Target(Section, frozen=True):

@@ -68,8 +68,8 @@ class Admission:
         flow, tag, admitted = self._flow, chunk.tag, Admitted()
         if tag in flow.sent:
             chunk = self._without_echoes(chunk, destination, admitted, now)
-        if destination.outputs:
-            entries, count = chunk.raw_entries(now, destination.keep)
+        if destination.route and destination.outputs:
+            entries, count = chunk.raw_entries(now, destination.route.output_keep)
             if count:
                 admitted.outputs = destination.outputs
                 admitted.parcel = Parcel(destination.output_tag or tag, count, entries)

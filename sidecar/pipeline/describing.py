@@ -33,7 +33,7 @@ def describe_tag(tag: str, wiring: Wiring) -> Iterator[str]:
         route = wiring.rules.routes[destination.route.index]
         for word, fields in ("only", route.include), ("without", route.exclude):
             if fields:
-                yield f"  {word} the fields {', '.join(fields)}"
+                yield f"  {word} the fields {', '.join(fields)}{' for targets' * route.whole_to_outputs}"
     yield from _outputs(destination.outputs, destination.output_tag)
     if destination.by_record:
         yield f"  -> the target that each record names: {destination.by_record.text}"

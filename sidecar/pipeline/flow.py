@@ -88,9 +88,10 @@ class Flow:
     def _follow(self, destination: Destination, query: PlannedQuery, result: Result) -> list[str]:
         route = destination.route
         if route and (route.outputs or route.fixed_targets):
+            whole = copy.copy(result) if route.keep and not route.output_keep else result
             if route.keep:
                 result.rows = kept(result.rows, route.keep, always=MARKS)
-            self._send(route.outputs, destination.output_tag or result.tag, query, result)
+            self._send(route.outputs, destination.output_tag or result.tag, query, whole)
             targets = [target for target in route.fixed_targets if target in self.wiring.feeds[query.name]]
             if len(targets) < len(route.fixed_targets):
                 why = f"{route} would feed the tag {result.tag} back to its own query, {query.name}"

@@ -36,6 +36,8 @@ def _destination_faults(index: int, route: Route, rules: Rules) -> Iterator[Faul
     if route.target is None and not route.copy_to and not route.outputs:
         cause = "a route needs a target, outputs or both; to discard records, use an output of type null"
         yield Fault.at(("routes", index), cause)
+    if route.whole_to_outputs and not (route.outputs and (route.target or route.copy_to)):
+        yield Fault.at(("routes", index, "whole_to_outputs"), "this needs both a target and outputs")
     for position, output in enumerate(route.outputs):
         place = ("routes", index, "outputs", position)
         if output not in rules.outputs:

@@ -114,9 +114,20 @@ class Wiring:
                 steps = " -> ".join([f"query {query.name}", *via, *loop])
                 raise RuleError([Fault.at(place, f"its results would circulate forever: {steps}")])
             feeds.append(target)
+        if self._reuses_input_tag(query):
+            self._remove(query.name)
+            cause = (
+                f"its input also has the tag {query.tag.text}, and would be taken for results that came back"
+            )
+            raise RuleError([Fault.at((*place, "tag"), cause)])
         # A tag made of values might match other routes too. Where that would loop, the rows are dropped.
         for route in self.router.possible_routes(query.tag) if query.is_routed else ():
             feeds += [target for target in route.fixed_targets if not self._path(target, query.name)]
+
+    def _reuses_input_tag(self, query: PlannedQuery) -> bool:
+        destination = self.router.destination(query.tag.with_each(UNKNOWN))
+        relayed = query.is_routed and any(output in self.rules.relays for output in destination.outputs)
+        return relayed and any(self._path(target, query.name) for target in destination.targets)
 
     def _remove(self, name: str) -> None:
         del self.feeds[name]

@@ -25,6 +25,7 @@ class CompiledRoute:
         self.outputs = route.outputs
         self.output_tag = None if route.output_tag is None else NameTemplate(route.output_tag, ["tag"])
         self.keep = field_filter(route.include, route.exclude)
+        self.output_keep = None if route.whole_to_outputs else self.keep
 
     def __str__(self) -> str:
         return f"routes[{self.index}] (match: {self.pattern.text})"
