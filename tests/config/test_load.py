@@ -165,6 +165,7 @@ def test_a_query_fault_stands_at_its_place_in_the_file(faults, written):
         ("queries:\n  q: {sql: SELECT a FROM t}\nroutes: [{match: '**', target: t}]", 2, "routes[0]"),
         ("queries:\n  q: {sql: SELECT host FROM t, tag: '${record.hots}'}", 2, 'did you mean "host"'),
         ("routes:\n  - {match: a.*, remove_tag_prefix: a, target: t}", 2, "changes only ${tag}"),
+        ("queries:\n  q: {sql: SELECT a INTO nowhere FROM t}", 2, "INTO nowhere names neither"),
         ("outputs:\n  ../x: {type: stdout}", 2, "an output's name"),
         ("a: " + "[" * 200, 1, "nested over"),
         (b"api:\nstate_dir: caf\xe9\n", 2, "not UTF-8"),

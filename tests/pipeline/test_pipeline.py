@@ -112,6 +112,18 @@ queries: {q: {sql: SELECT * FROM everything}, r: {sql: SELECT path FROM www}}
     assert counted("dropped_records", reason="no_target_field") == 1
 
 
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("tag", ["filtered", "t"])
+def test_field_filters_apply_to_records_and_results(whole, tag):
+    pipeline = started(f"""
+routes: [{{match: filtered, target: u, outputs: [a], include: [x], whole_to_outputs: {whole}}}]
+queries: {{q: {{sql: SELECT * FROM t, tag: filtered}}, r: {{sql: SELECT * FROM u, group: STDOUT()}}}}
+""")
+    effects = send(pipeline, tag, [{"x": 1, "y": 2}])
+    assert delivered(effects) == [("a", "filtered", {"x": 1, "y": 2} if whole else {"x": 1})]
+    assert [result.rows for result in effects.printed] == [[{"x": 1}]]
+
+
 def test_norikras_type_names():
     config = (
         "targets: {t: {fields: {a: long, b: double, c: bool}}}\nqueries: {q: {sql: 'SELECT a, b, c FROM t'}}"
@@ -175,6 +187,24 @@ queries: {q: {sql: SELECT x FROM t, tag: data.q}}
     assert [rejection.record for rejection in effects.rejections] == [{"x": 1, "hostname": "added"}]
     assert counted("dropped_records", reason="loop") == 1
     assert "routes[0] (match: data.**)" in caplog.text
+
+
+def test_relayed_results_cannot_share_their_inputs_tag():
+    with pytest.raises(RuleError, match="its input also has the tag www"):
+        started("""
+routes: [{match: "**", target: "${tag}", outputs: [fluentd]}]
+queries: {q: {sql: SELECT x FROM www, tag: www}}
+""")
+
+
+def test_into_names_an_output_or_else_a_target():
+    pipeline = started("""
+queries:
+  q: {sql: SELECT x INTO a FROM t; SELECT x + 1 AS y INTO next FROM t}
+  r: {sql: SELECT y INTO b FROM next}
+""")
+    sent = delivered(send(pipeline, "t", [{"x": 1}])) + delivered(pipeline.finish())
+    assert sent == [("a", "query.q", {"x": 1}), ("b", "query.r", {"y": 2})]
 
 
 def test_templates_run_for_each_matching_target_and_chain():
