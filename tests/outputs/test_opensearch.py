@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 
 import pytest
 
@@ -124,6 +125,24 @@ def test_a_mapping_conflict_dead_letters_only_its_row(search, tmp_path):
     assert (letter["tag"], letter["record"]) == ("raw", {"status": "-"})
     assert "mapper_parsing_exception" in letter["reason"]
     assert sorted(document["status"] for document in search.documents("conflict-raw")) == [200, 404]
+
+
+def test_a_late_record_revises_its_windows_document(search, tmp_path):
+    sql = "SELECT path, count(*) AS n FROM www GROUP BY path, TumblingWindow(second, 1) HAVING count(*) < 3"
+    config = config_for(search, "late", hits=sql)
+    config["queries"]["hits"]["lateness"] = 0
+    then = time.time() - 10
+
+    def counts():
+        return sorted((document["path"], document["n"]) for document in search.documents("late-hits"))
+
+    with Sidecar(tmp_path, config) as sidecar:
+        sidecar.send("www", [{"path": path} for path in "abbc"], at=then)
+        wait_until(lambda: counts() == [("a", 1), ("b", 2), ("c", 1)], describe=sidecar.log)
+        sidecar.kill()
+        sidecar.start()
+        sidecar.send("www", [{"path": path} for path in "ab"], at=then)
+        wait_until(lambda: counts() == [("a", 2), ("c", 1)], describe=sidecar.log)
 
 
 def test_one_document_per_row_through_an_outage_and_kills(search, tmp_path):
