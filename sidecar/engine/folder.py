@@ -40,6 +40,9 @@ class Folder:
     def merge(self) -> Callable[[Groups, Groups], None]:
         return self._grouping.compile_merge(self._context)
 
+    def unarranged(self, groups: Groups) -> list[Line]:
+        return self._lines(groups.items())
+
     def lines(self, groups: Groups, expected: Iterable[Hashable] = ()) -> list[Line]:
         """The window's rows, with one over nothing for each `expected` key that has no group."""
         items = [*groups.items(), *((key, self._new_group()) for key in expected if key not in groups)]

@@ -36,7 +36,7 @@ class Query(Stateful):
         self._readers: dict[str, list[int]] = {}
         for index, stage in enumerate(plan.stages):
             for stream in stage.selection.streams:
-                own = projection_of(stream, stage.selection.event_time)
+                own = projection_of(stream, _needs_times(plan, stage))
                 self.projections[stream.target] = self.projections.get(stream.target, own) | own
                 if index not in self._readers.setdefault(stream.target, []):
                     self._readers[stream.target].append(index)
@@ -44,15 +44,19 @@ class Query(Stateful):
             target: found for target, found in self.projections.items() if target.startswith(INTERNAL)
         }
         identity = hashlib.sha256(f"{name}\0{plan.fingerprint}".encode()).hexdigest()[:12]
+        delays: dict[str, list[Callable[[], int]]] = {}
+        shared = Context(
+            name, identity, plan.settings, around, self.stats, internal, delays, now, listing=listing
+        )
         self._contexts = [
-            Context(
-                name, f"{identity}.{index}", plan.settings, around, self.stats, internal, now, listing=listing
-            )
+            replace(shared, identity=f"{identity}.{index}", streams={}, lookups={}, lookbacks={})
             for index in range(len(plan.stages))
         ]
-        self.operators = tuple(
-            map(build_operator, self._contexts, (stage.selection for stage in plan.stages), strict=True)
-        )
+        selections = (stage.selection for stage in plan.stages)
+        self.operators = tuple(map(build_operator, self._contexts, selections, strict=True))
+        for stage, operator in zip(plan.stages, self.operators, strict=True):
+            if stage.into in internal:
+                delays.setdefault(stage.into, []).append(operator.delay)
         self.budget = Budget(plan.settings.memory)
         self.due: int | None = None
         self._settle(now)
@@ -140,3 +144,9 @@ class Query(Stateful):
         ):
             return emission
         return replace(emission, rows=[row | {"_incomplete": True} for row in emission.rows])
+
+
+def _needs_times(plan: Plan, stage: Stage) -> bool:
+    if plan.settings.bounded and not any(other.selection.is_timed for other in plan.stages):
+        return False
+    return stage.selection.event_time

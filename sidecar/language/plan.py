@@ -134,6 +134,8 @@ class Stream:
     """The query reads other events of the window, with `prev` and its kin."""
     timestamp: Expr | None = None
     expansions: list[Expansion] = field(default_factory=list)
+    where: Expr | None = None
+    """Tested after the expansions, where `filter` is tested before."""
     reads: dict[Leaf, bool] = field(default_factory=dict)
     """What each event carries, and whether a record may lack it."""
 
@@ -150,13 +152,26 @@ class JoinStep:
     condition: Expr | None
 
 
+@dataclass(frozen=True)
+class Interval:
+    """In event time: the least and most that a join's second side may be later than its first."""
+
+    least: int
+    most: int
+    slack: int
+    """How much further a match can lie, since DATEDIFF counts boundaries."""
+
+    @property
+    def reach(self) -> int:
+        return abs(self.least) + abs(self.most) + 2 * self.slack
+
+
 @dataclass
 class Join:
     streams: list[Stream]
     steps: list[JoinStep]
     """One for each side after the first."""
-    within: tuple[int, int] | None = None
-    """In event time: the least and most that the second side's time may exceed the first's."""
+    within: Interval | None = None
 
 
 type SourcePlan = Stream | Join
@@ -220,6 +235,17 @@ class Selection:
     event_time: bool = False
     window: EventWindow | None = None
     lags: list[Lag] = field(default_factory=list)
+
+    @property
+    def is_timed(self) -> bool:
+        """Its rows depend on the records' times."""
+        reads = (leaf for stream in self.streams for leaf in stream.reads)
+        windowed = self.window is not None and self.window.kind != "whole"
+        return (
+            windowed
+            or bool(self.lags)
+            or any(isinstance(leaf, Meta) and leaf.what == "time" for leaf in reads)
+        )
 
     @property
     def results(self) -> tuple[Node | None, ...]:

@@ -50,16 +50,18 @@ class Batch:
     sender: str = ""
     keys: Sequence[str] | None = None
     """For rows of another query that may be revised: what identifies each one."""
+    prompt: bool = False
+    """Each row arrived at its own time, as in a replay, though they are fed together."""
     revises: bool = False
     retracts: bool = False
     ends_window: bool = False
     """The rows are a window's, so their times stand just before its end."""
 
     def take(self, indexes: Sequence[int]) -> Batch:
-        times = self.times.millis() if self.times else None
-        return replace(
-            self,
-            rows=[self.rows[index] for index in indexes],
-            times=ListedTimes([times[index] for index in indexes]) if times else None,
-            keys=[self.keys[index] for index in indexes] if self.keys else None,
-        )
+        def taken[T](items: Sequence[T]) -> list[T]:
+            if isinstance(indexes, range):
+                return list(items[indexes.start : indexes.stop])
+            return [items[index] for index in indexes]
+
+        times = self.times and ListedTimes(taken(self.times.millis()))
+        return replace(self, rows=taken(self.rows), times=times, keys=self.keys and taken(self.keys))

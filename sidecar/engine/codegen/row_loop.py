@@ -72,6 +72,8 @@ class RowLoop:
             for expansion in stream.expansions:
                 items = _write_items(compiler, expansion, indexes.get(expansion.source))
                 loops.enter_context(writer.block(f"for item{expansion.source} in {items}"))
+            if stream.where:
+                writer.line(f"if not {compiler.test(stream.where)}: filtered += 1; continue")
             self._body(compiler)
         writer.line("stats.filtered += filtered\nreturn len(batch.rows) - skipped")
         return writer.compile()
@@ -117,8 +119,8 @@ def _own_fields(stream: Stream) -> list[Field]:
     return [leaf for leaf in leaves if isinstance(leaf, Field) and leaf.source == stream.id]
 
 
-def projection_of(stream: Stream, event_time: bool) -> Projection:
-    timed = event_time or Meta(stream.id, "time") in stream.reads
+def projection_of(stream: Stream, needs_times: bool) -> Projection:
+    timed = needs_times or Meta(stream.id, "time") in stream.reads
     return Projection(frozenset(leaf.path for leaf in _own_fields(stream)), timed and not stream.timestamp)
 
 

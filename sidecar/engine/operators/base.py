@@ -9,8 +9,10 @@ from sidecar.records.batch import Batch
 
 
 class Operator(Stateful, ABC):
-    timing_matters = True
-    """False if rows depend only on which timers a record arrives between, not on exactly when."""
+    @property
+    def timing_matters(self) -> bool:
+        """False if rows depend only on which timers a record arrives between, not on exactly when."""
+        return True
 
     @abstractmethod
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]: ...
@@ -29,6 +31,10 @@ class Operator(Stateful, ABC):
     def horizon(self) -> int | None:
         """How long after its arrival a record can still affect a row, if that is bounded."""
         return None
+
+    def delay(self) -> int:
+        """In event time: how long after a time the rows up to it have been sent, late records aside."""
+        return 0
 
     def discard(self) -> None:
         """The query is gone: give up anything on the shelf."""

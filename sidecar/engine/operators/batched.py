@@ -27,12 +27,15 @@ class Batched(Operator):
             self._reader, self._fold_events = Reader(context, stream), self.folder.event_folder()
         else:
             self._fold_rows = self.folder.row_folder()
-            self.timing_matters = False
         self.groups: Groups = {}
         self.previous: list[Hashable] = []
         """The last batch's groups. Each gets one row over nothing if it has gone."""
         self.count = self.previous_count = 0
         self.clock = BatchClock(view, context.now)
+
+    @property
+    def timing_matters(self) -> bool:
+        return bool(self._size) or self.clock.due is None
 
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
         if not self._size:
