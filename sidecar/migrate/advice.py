@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from sidecar.config.schema import Api
+from sidecar.config.api import Api
 from sidecar.migrate.connections import FLUENTD_PORT
 from sidecar.migrate.conversion import LOOPBACK_ADDRESS, Conversion
 from sidecar.migrate.model import Send
@@ -19,13 +19,11 @@ def _stanza(conversion: Conversion, pattern: str) -> str:
 <match {pattern}>
   @type forward
   require_ack_response true
+  flush_interval 1s
   <server>
     host {host}
     port {listener.get("port", FLUENTD_PORT)}
   </server>
-  <buffer>
-    flush_interval 1s
-  </buffer>
 </match>"""
 
 

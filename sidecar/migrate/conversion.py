@@ -1,7 +1,6 @@
 """Puts the new config together, and says what is left for fluentd to do."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -12,12 +11,13 @@ from sidecar.migrate.checking import query_faults
 from sidecar.migrate.connections import FLUENTD_PORT, forward_input
 from sidecar.migrate.matches import Matches, label_of
 from sidecar.migrate.model import ROOT, Names, Query
-from sidecar.migrate.norikra import NEEDLESS, TARGET, NorikraStore, result_tags
+from sidecar.migrate.norikra import NEEDLESS, TARGET, NorikraStore, result_tags, targets_in
 from sidecar.migrate.options import Options, Unconvertible
 from sidecar.migrate.reader import Element
 from sidecar.migrate.routes import Entry, RouteList
 from sidecar.migrate.routing import Routing
 from sidecar.migrate.stats import Stats, apply_fetch, is_delivered_by_group
+from sidecar.migrate.time_keys import with_record_time
 
 LOOPBACK_ADDRESS = "127.0.0.1"
 
@@ -122,17 +122,21 @@ class Conversion:
             *(query for query in stats.queries() if not re.fullmatch(generated, query.name)),
         ]
         for store in self.stores:
-            for fetch in store.fetches:
-                try:
-                    apply_fetch(fetch, store.label, norikras)
-                except Unconvertible as error:
-                    self.routing.objections[store.element.place] = (
-                        f"the <fetch> at {fetch.place} stays: {error}"
-                    )
+            try:
+                self._adapt_to(store, norikras)
+            except Unconvertible as error:
+                self.routing.objections[store.element.place] = str(error)
         for source in self.original.sources:
             if source.type == "norikra":
                 self._convert_fetches(source, norikras)
         return [*norikras, *(feed.counter for feed in feeds if feed.counter)]
+
+    def _adapt_to(self, store: NorikraStore, queries: list[Query]) -> None:
+        for fetch in store.fetches:
+            apply_fetch(fetch, store.label, queries)
+        for query in queries:
+            for key in store.time_keys_of(query):
+                query.entry["sql"] = with_record_time(query.entry["sql"], key)
 
     def _convert_fetches(self, source: Element, queries: list[Query]) -> None:
         for fetch in source.named("fetch"):
@@ -222,17 +226,13 @@ class Conversion:
 
     def _declared_targets(self, stats: Stats) -> dict[str, Entry]:
         declared = {name: fields for name, fields in stats.fields().items() if name.isidentifier()}
+        read = [
+            target for query in self.queries if query.origin.name == "query" for target in targets_in(query)
+        ]
         for store in self.stores:
-            for name in dict.fromkeys([*declared, *store.named_targets(), *self._targets_in_queries()]):
+            for name in dict.fromkeys([*declared, *store.named_targets(), *read]):
                 declared[name] = declared.get(name, {}) | store.fields_of(name)
         return {name: {"fields": fields} for name, fields in declared.items() if fields}
-
-    def _targets_in_queries(self) -> Iterator[str]:
-        for query in self.queries:
-            if query.origin.name == "query":
-                yield from re.findall(
-                    r"(?i)\b(?:from|join)\s+(?!pattern\b)([a-z]\w*)", query.entry["sql"], re.ASCII
-                )
 
     def _objections_to_queries(self) -> dict[str, str]:
         by_name = {query.name: query for query in self.queries}

@@ -262,8 +262,8 @@ COUNTERS = {
 
 def counter_query(options: Options, name: str, target: str, label: str, notes: Notes) -> Query:
     counter = COUNTERS[options.element.type](options)
-    if not counter.tag + counter.tag_end:
-        raise Unconvertible("tag is missing")
+    if not counter.tag_end and not re.fullmatch(r"[^\s{},*/\\]+", counter.tag):
+        raise Unconvertible("tag is missing, or is not a plain tag")
     notes.needless(
         options.element, options.finish("store_file|store_storage|samples_limit|replace_invalid_sequence")
     )

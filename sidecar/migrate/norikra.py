@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sidecar.language.errors import QueryError
+from sidecar.language.planner import plan_query
 from sidecar.migrate import patterns
 from sidecar.migrate.model import Branch, Feed, Notes, Query
 from sidecar.migrate.options import Options, Unconvertible
@@ -19,7 +21,17 @@ _FILTER_KEYS = ("include", "exclude", "include_regexp", "exclude_regexp")
 
 def result_tags(tag: str) -> str:
     """The pattern of the tags that a query's `tag:` can give."""
-    return re.sub(r"\$\{[^}]*\}", "**", tag.replace(TARGET, "*"))
+    return re.sub(r"[\s{},/\\*]+", "*", re.sub(r"\$\{[^}]*\}", "\0", tag.replace(TARGET, "*"))).replace(
+        "\0", "**"
+    )
+
+
+def targets_in(query: Query) -> list[str]:
+    """Those that it names. A query that does not compile is reported elsewhere."""
+    try:
+        return sorted(plan_query(query.entry["sql"]).targets)
+    except QueryError:
+        return []
 
 
 def _name_regex(pattern: str) -> str:
@@ -72,10 +84,10 @@ class NorikraStore:
         self._sections = sorted(sections, key=lambda section: not patterns.is_literal(section.pattern))
         for section in self._sections:
             _name_regex(section.pattern)
-        if any(section.time_key for section in [self._default, *sections]):
-            raise Unconvertible("time_key adds a field; queries can read record_time() instead")
+        for key in filter(None, (section.time_key for section in [self._default, *sections])):
+            notes.add(self.element, f"records get no field {key}; queries read record_time() in its place")
         self.fetches = self.element.named("fetch") if is_filter else []
-        options.skip(*["<fetch>"] * is_filter)
+        options.skip("<fetch>", "norikra")
         notes.needless(self.element, options.finish(NEEDLESS))
         self._names = self._fixed_name or (patterns.EVERYTHING if self._key else "")
         """The pattern of the targets that it feeds, before escaping."""
@@ -125,12 +137,24 @@ class NorikraStore:
         words = self._names.split() + [section.pattern for section in self._sections]
         return [escape_target(word) for word in words if patterns.is_literal(word)]
 
-    def fields_of(self, target: str) -> dict[str, str]:
+    def _sections_for(self, target: str) -> list[_Section]:
+        """Those that apply, the overriding one last. None do if it never feeds the target."""
         names = patterns.EVERYTHING if "/" in self._names else self._names
         if target not in self.named_targets() and not re.fullmatch(_name_regex(names), target):
-            return {}
-        section = self._section_for(target)
-        return self._default.fields | (section.fields if section else {})
+            return []
+        return [section for section in (self._default, self._section_for(target)) if section]
+
+    def fields_of(self, target: str) -> dict[str, str]:
+        return {name: kind for section in self._sections_for(target) for name, kind in section.fields.items()}
+
+    def time_keys_of(self, query: Query) -> set[str]:
+        found = [self._sections_for(target) for target in targets_in(query)]
+        found += [
+            [self._default, s] for s in [self._default, *self._sections] if query.origin in dict(s.queries)
+        ]
+        return {
+            key for sections in found if sections and (key := sections[-1].time_key or sections[0].time_key)
+        }
 
     def queries(self, other_targets: list[str]) -> Iterator[Query]:
         """A template for each `<query>`, or plain queries where its targets are known by name."""

@@ -15,6 +15,7 @@ _BUFFERING = re.compile(
     r"buffer_\w+|flush_\w+|retry_\w+|try_flush_interval|queued_chunk\w+|num_threads|max_retry_wait"
     r"|disable_retry_limit|slow_flush_log_threshold|secondary_limit|<buffer>|<secondary>|<storage>"
 )
+_PART_OF_A_TAG = re.compile(r"\w*tag_(prefix|suffix)|(input_tag_)?(add|remove)_prefix|target_string")
 _FLAGS = {"true": True, "yes": True, "": True, "false": False, "no": False}
 
 
@@ -44,6 +45,8 @@ class Options:
         value = self.text(key, default)
         if isinstance(value, str) and "${env:" in value:
             raise Unconvertible(f"{key} comes from the environment")
+        if _PART_OF_A_TAG.fullmatch(key) and re.search(r"[{},*/\s]|\\(?!\.)", str(value or "")):
+            raise Unconvertible(f"{key} is not a plain tag")
         return value
 
     def required(self, key: str) -> str:

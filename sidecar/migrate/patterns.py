@@ -30,7 +30,10 @@ def alternatives(pattern: str) -> list[str]:
     """Without braces or spaces."""
     if any(word.startswith("/") for word in pattern.split()):
         raise Unconvertible(f"the tags that {pattern} matches cannot be worked out")
-    return ["".join(glob) for glob in tag_pattern(pattern)._globs]
+    try:
+        return tag_pattern(pattern).globs
+    except ValueError as error:
+        raise Unconvertible(str(error)) from None
 
 
 def _as_parts(pattern: str) -> Iterator[_Parts]:

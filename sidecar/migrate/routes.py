@@ -80,14 +80,13 @@ class RouteList:
             "output_tag": sends[0].add_prefix + "${tag}" if is_retagged else "",
         }
         for feed in feeds:
-            if len(branch.converted) == 1:
-                route |= {"include": feed.include, "exclude": feed.exclude}
+            if len(feeds) == 1 and (feed.include or feed.exclude):
+                route |= {"include": feed.include, "exclude": feed.exclude, "whole_to_outputs": bool(sends)}
             elif feed.include or feed.exclude:
-                self._notes.add(
-                    feed.origin,
-                    "include and exclude are left out, as they would cut the other stores' records too; "
-                    "a target keeps only the fields that its queries name",
+                remark = (
+                    "include and exclude are left out, as the route's other targets may need those fields"
                 )
+                self._notes.add(feed.origin, remark)
         return route
 
     def _name_of(self, send: Send) -> str:

@@ -89,7 +89,7 @@ def apply_fetch(fetch: Element, label: str, queries: list[Query]) -> None:
         raise Unconvertible("tag is not query_name, field NAME or string TAG")
     fetched = [query for query in queries if (query.name if by_name else query.entry.get("group")) == target]
     if not fetched:
-        raise Unconvertible("none of the queries that it fetches is known; --stats gives them")
+        raise Unconvertible("it fetches no known query; --stats gives them")
     if all(query.tags for query in fetched):
         raise Unconvertible("an earlier <fetch> takes all its results")
     for query in fetched:
