@@ -17,16 +17,18 @@ queries:
   traffic:
     tag: data.traffic
     sql: |
-      SELECT count(*) AS requests, count(1, status >= 500) AS errors, count(DISTINCT host) AS clients
-      FROM www.win:time_batch(2 sec, 0L)
+      SELECT count(*) AS requests,
+             count(*) FILTER (WHERE status >= 500) AS errors,
+             count(DISTINCT host) AS clients
+      FROM www
+      GROUP BY TumblingWindow(second, 2)
 
   top_pages:
     tag: data.top_pages
     sql: |
       SELECT path, count(*) AS hits, percentile(reqtime, 95) AS p95
-      FROM www.win:time_batch(4 sec, 0L)
-      GROUP BY path
-      HAVING count(*) > 0
+      FROM www
+      GROUP BY path, TumblingWindow(second, 4)
       ORDER BY hits DESC
       LIMIT 3
 
@@ -34,8 +36,9 @@ queries:
     tag: alert.failing_pages
     sql: |
       SELECT path, count(*) AS failures, max(reqtime) AS slowest
-      FROM www(status >= 500).win:time_batch(4 sec, 0L)
-      GROUP BY path
+      FROM www
+      WHERE status >= 500
+      GROUP BY path, TumblingWindow(second, 4)
       HAVING count(*) >= 10
 
 outputs:

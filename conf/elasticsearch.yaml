@@ -1,4 +1,5 @@
 # A row for each page and minute goes to Elasticsearch, instead of every request.
+# A record that comes late overwrites its row.
 routes:
   - match: nginx.access
     target: access
@@ -14,11 +15,10 @@ queries:
   pages:
     tag: stats.pages
     sql: |
-      SELECT path, count(*) AS hits, count(1, status >= 500) AS errors,
+      SELECT path, count(*) AS hits, count(*) FILTER (WHERE status >= 500) AS errors,
              avg(request_time) AS mean_time, percentile(request_time, 99) AS p99_time
-      FROM access.win:time_batch(1 min, 0L)
-      GROUP BY path
-      HAVING count(*) > 0
+      FROM access
+      GROUP BY path, TumblingWindow(minute, 1)
 
 outputs:
   search:

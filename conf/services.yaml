@@ -14,9 +14,8 @@ queries:
     tag: stats.${target}.${record.level}
     sql: |
       SELECT level, count(*) AS lines
-      FROM ${target}.win:time_batch(1 min, 0L)
-      GROUP BY level
-      HAVING count(*) > 0
+      FROM ${target}
+      GROUP BY level, TumblingWindow(minute, 1)
 
 outputs:
   archive: {type: file, path: "out/raw/${tag}.%Y%m%d.log"}

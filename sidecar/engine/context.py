@@ -43,7 +43,7 @@ class Context:
     internal: dict[str, Projection]
     """The projections of the streams between this query's stages."""
     delays: dict[str, list[Callable[[], int]]]
-    """For each of those streams, how long after an event time the stages that feed it have sent all before it."""
+    """For each of those streams, the `delay` of every stage that feeds it."""
     now: int
     window_start: int = 0
     window_end: int = 0

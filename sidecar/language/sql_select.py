@@ -144,7 +144,8 @@ class SelectPlanner:
 
     def _lag(self, binder: Binder, call: Call) -> Expr:
         lags = call.name.lower() == "lag"
-        usage = f"{'LAG(x[, n[, default]])' if lags else 'LAST(x)'} OVER ([PARTITION BY …] LIMIT DURATION(hour, 1) [WHEN …])"
+        usage = "LAG(x[, n[, default]])" if lags else "LAST(x)"
+        usage += " OVER ([PARTITION BY …] LIMIT DURATION(hour, 1) [WHEN …])"
         check_arity(call, 1, 3 if lags else 1, usage)
         over = call.over or tree.Over()
         if over.order or call.distinct or call.filter or not (over.limit or self._settings.bounded):

@@ -7,7 +7,7 @@ from sidecar.engine.codegen.lines import arrange
 from sidecar.engine.context import Context, Event, Line
 from sidecar.engine.emission import Emission
 from sidecar.engine.eventtime.intake import FURTHEST_AHEAD, Intake
-from sidecar.engine.eventtime.ledger import Archive, Ledger
+from sidecar.engine.eventtime.ledger import Archive, Ledger, Sent
 from sidecar.engine.folder import Folder
 from sidecar.engine.operators.base import Operator
 from sidecar.engine.selector import Selector
@@ -118,7 +118,7 @@ class ExtBatches(Operator):
         )
         # Several rows can be about one group, so each is known by its place among them.
         places: dict[Any, int] = {}
-        rows = []
+        rows: list[Sent] = []
         for key, _, row in arrange(self._selection, lines):
             places[key] = places.get(key, 0) + 1
             rows.append((time, (key, places[key]), row))

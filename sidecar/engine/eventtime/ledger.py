@@ -80,7 +80,7 @@ class Archive(Stateful):
 
 
 class Ledger(Stateful):
-    """Rows are filed by scope: a window, or a slice of time. A scope is retained from when it is first sent."""
+    """Rows are filed by scope, a window or a slice of time, which is retained from when it is first sent."""
 
     saved = ("rows", "sent", "expired", "revised_at")
 
@@ -100,8 +100,10 @@ class Ledger(Stateful):
         ends_window: bool,
         replaces: Callable[[Hashable], bool] | None = None,
     ) -> list[Emission]:
-        """Send what is new or changed. Earlier rows of the scope, or those that `replaces` picks, are taken back
-        if they are not among `rows`."""
+        """Send what is new or changed.
+
+        Earlier rows of the scope, or those that `replaces` picks, are taken back if they are not in `rows`.
+        """
         self.sent.setdefault(scope, self._context.now)
         if scope not in self.rows:
             if rows and not self._context.settings.bounded:

@@ -1,4 +1,4 @@
-"""Tumbling, hopping and cumulative windows: each record is folded once, into a pane, and windows merge panes."""
+"""Tumbling, hopping and cumulative windows: a record is folded once, into a pane; windows merge panes."""
 
 from collections.abc import Hashable
 from heapq import heappop, heappush

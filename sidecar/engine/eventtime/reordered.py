@@ -51,13 +51,8 @@ class Reordered(Sliced):
             self._store(number, self.events.get(number, {}) | parcels)
         emissions = []
         for start, stop in self._affected(sorted(late)):
-            machine, made = self._new_machine(), {}
-            queue = sorted(number for number in self.sizes if start - self._reach <= number < stop)
-            while (number := _next_slice(machine, queue[0] if queue else None)) is not None:
-                if number >= min(stop, frontier):
-                    break
-                parcels = self.events.get(heappop(queue)) if queue and queue[0] == number else {}
-                made[number] = _run(machine, number, parcels)
+            machine = self._new_machine()
+            made = dict(self._rerun(machine, start - self._reach, min(stop, frontier)))
             for number in sorted(scope for scope in {*made, *self.ledger.sent} if start <= scope < stop):
                 emissions += self.ledger.publish(number, made.get(number, []), self.ends_window)
             if stop > frontier:
@@ -82,6 +77,12 @@ class Reordered(Sliced):
     def _store(self, number: int, parcels: Parcels) -> None:
         self.events.put(number, parcels)
         self.sizes[number] = sum(map(len, parcels.values()))
+
+    def _rerun(self, machine: Machine, start: int, stop: int) -> Iterator[tuple[int, list[Sent]]]:
+        queue = sorted(number for number in self.sizes if start <= number < stop)
+        while (number := _next_slice(machine, queue[0] if queue else None)) is not None and number < stop:
+            parcels = self.events.get(heappop(queue)) if queue and queue[0] == number else {}
+            yield number, _run(machine, number, parcels)
 
     def _affected(self, numbers: list[int]) -> Iterator[tuple[int, int]]:
         start = last = numbers[0]

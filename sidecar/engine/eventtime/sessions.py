@@ -113,7 +113,7 @@ class Sessions(Sliced):
 
     def _add(self, event: Event, origin: str | None) -> None:
         key, time, timeout, longest = self._key(event), event[1], self._timeout, self._longest
-        burst = (self.bursts.get(key) or [None])[-1]
+        burst = bursts[-1] if (bursts := self.bursts.get(key)) else None
         # A long session is cut only at multiples of its longest duration, so a burst stays between two.
         if (
             burst

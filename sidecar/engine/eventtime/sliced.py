@@ -45,7 +45,7 @@ class Sliced(Operator):
         """The slices before this one have been sent."""
         self.late: dict[int, Parcels] = {}
         self.backlog: tuple[int, int] | None = None
-        """While old records are pouring in: the newest slice they have reached, and until when to wait for more."""
+        """While old records pour in: the newest slice they have reached, and until when to wait for more."""
         self.ends_window = False
 
     @abstractmethod
