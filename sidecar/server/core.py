@@ -66,6 +66,7 @@ class Server:
         self._loop = asyncio.get_running_loop()
         self.crashed: asyncio.Future[BaseException] = self._loop.create_future()
         """Completes if a part that the server cannot do without has died."""
+        self._inherited = inherited
         self._reloading = asyncio.Lock()
         self._tables = TableFiles(loaded)
         self._checkpoint_interval = seconds(limits.checkpoint_interval)
@@ -96,6 +97,10 @@ class Server:
             asyncio.create_task(self._repeat(job)) for job in (self._keep_house, self._watch_tables)
         ]
         self.pressure.release("starting", quietly=True)
+        for given in self._inherited:
+            address = name if isinstance(name := given.getsockname(), str | bytes) else name[:2]
+            if given.type == socket.SOCK_STREAM and address not in self.listeners.addresses:
+                _log.warning("no input matches the socket %s from systemd, so its senders will hang", address)
 
     async def reload(self, loaded: LoadedConfig) -> None:
         """Raises, having changed nothing, if any part of `loaded` cannot be put into effect."""

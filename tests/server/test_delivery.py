@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -79,6 +80,19 @@ def test_what_an_output_refuses_is_a_dead_letter_with_the_reason(tmp_path, set_m
             {"time": 1000, "tag": "raw.x", "record": {"n": -1}, "reason": "negative", "output": "moody"},
             {"time": 2000, "tag": "raw.x", "record": {"n": 2}, "reason": "never", "output": "moody"},
         ]
+
+
+def test_dead_letters_can_be_sent_again(tmp_path, set_mood):
+    set_mood("hostile")
+    with Sidecar(tmp_path, CONFIG) as server:
+        server.send("raw.x", [{"n": 1}], at=1000)
+        wait_until(server.dead_letters)
+        set_mood("well")
+        letters = (server.state / "dead-letters.jsonl").read_bytes()
+        subprocess.run([sys.executable, "-m", "sidecar", "send", "--port", str(server.port)], input=letters)
+        assert server.wait_for_rows(1, name="moody.log") == [{"n": 1}]
+        server.wait_for_rows(2)
+        assert server.lines()[0] == server.lines()[1]
 
 
 def test_the_rows_of_a_removed_output_wait_for_its_return(tmp_path, set_mood):
