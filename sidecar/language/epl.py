@@ -1,5 +1,6 @@
 """Plans Norikra's dialect: windows on the arrival clock, and Esper's rules for which rows come out."""
 
+from dataclasses import replace
 from itertools import count
 
 from sidecar.language import tree
@@ -7,6 +8,8 @@ from sidecar.language.binder import Binder
 from sidecar.language.clauses import bare_parts, plan_clauses
 from sidecar.language.constants import check_arity, check_plain, whole_constant
 from sidecar.language.errors import QueryError
+from sidecar.language.pattern_tree import Pattern, Recognize
+from sidecar.language.patterns import PatternPlanner
 from sidecar.language.plan import (
     Aggregate,
     Join,
@@ -22,8 +25,10 @@ from sidecar.language.plan import (
     sources_in,
 )
 from sidecar.language.printing import reprint
+from sidecar.language.recognize import RecognizePlanner
 from sidecar.language.scope import Relation, Scope
 from sidecar.language.subqueries import plan_lookup
+from sidecar.language.tags import Tag, bind_group_method, events_of
 from sidecar.language.tree import Call, Constant, Expr, Node, Select, all_of, conjuncts
 from sidecar.language.views import period_of, plan_views
 
@@ -38,7 +43,7 @@ class EplPlanner:
     def plan(self, select: Select) -> Selection:
         binder = Binder(Scope(), self._special)
         source = self._source(select, binder)
-        selection = plan_clauses(select, source, binder, reprint)
+        selection = plan_clauses(_with_stars_spelt_out(select, binder.scope), source, binder, reprint)
         if isinstance(source, Join):
             _order_inner_join(source, selection.where)
         if rate := select.output:
@@ -49,14 +54,31 @@ class EplPlanner:
         return selection
 
     def stream(self, source: tree.Source, scope: Scope) -> Stream:
-        """Plan one target with its filters and windows, and add it to `scope`."""
-        assert isinstance(source.origin, str)
-        stream = Stream(next(self.ids), source.origin, skips_missing=True)
-        relation = Relation(
-            (source.alias, source.origin) if source.alias else (source.origin,), stream.id, stream
-        )
-        scope.add(relation, source.at)
-        binder = Binder(Scope([relation]), self._special, clause="a stream's filter")
+        """Plan one target or pattern with its filters and windows, and add it to `scope`."""
+        origin = source.origin
+        if isinstance(origin, Recognize):
+            rows = Scope()
+            if not isinstance(origin.source.origin, str):
+                raise QueryError("MATCH_RECOGNIZE reads a target, not a pattern", origin.at)
+            self.stream(replace(origin.source, flags=source.flags), rows)
+            scope.add(
+                measures := RecognizePlanner(origin, rows.relations[0], next(self.ids)).plan(), source.at
+            )
+            return measures.stream
+        relations: list[Relation]
+        if isinstance(origin, Pattern):
+            if source.filters:
+                raise QueryError("a pattern takes no filter; use WHERE", source.filters[0].at)
+            match = PatternPlanner(self.ids).plan(origin, source.alias)
+            relations = [match, *match.tags.values()]
+        else:
+            assert isinstance(origin, str)
+            names = filter(None, (source.alias, origin))
+            relations = [events_of(Stream(next(self.ids), origin, skips_missing=True), *names)]
+        for relation in relations:
+            scope.add(relation, source.at)
+        stream = relations[0].stream
+        binder = Binder(Scope(relations), self._special, clause="a stream's filter")
         stream.filter = all_of([binder.bind(condition) for condition in source.filters])
         stream.views = plan_views(source.views, binder)
         stream.retains_union = "retain-union" in source.flags
@@ -75,6 +97,8 @@ class EplPlanner:
         if not joins:
             return streams[0]
         for stream, source in zip(streams, sources, strict=True):
+            if isinstance(source.origin, Recognize):
+                raise QueryError("MATCH_RECOGNIZE cannot stand in a join", source.at)
             _need_window(stream, source, "each side of a join")
         steps = [JoinStep(join.kind, join.on and binder.within("ON").bind(join.on)) for join in joins]
         for index, (step, join) in enumerate(zip(steps, joins, strict=True)):
@@ -94,7 +118,15 @@ class EplPlanner:
                 return LookupRef(len(self.lookups) - 1, lookup.outer)
             case Call(name) if name.lower() in {"prior", "prev", "prevtail", "prevcount", "prevwindow"}:
                 return _earlier(binder, expr, name.lower())
-        return None
+        return bind_group_method(binder, expr)
+
+
+def _with_stars_spelt_out(select: Select, scope: Scope) -> Select:
+    """`*` is the one stream's fields, a pattern's tags, or each side of a join under its name."""
+    sides = [relation.names[0] for relation in scope.relations if not isinstance(relation, Tag)]
+    stars = [tree.Column(tree.Star(tree.Name((name,))), name if sides[1:] else None) for name in sides]
+    columns = (stars if column.expr == tree.Star() else [column] for column in select.columns)
+    return replace(select, columns=tuple(column for some in columns for column in some))
 
 
 def _earlier(binder: Binder, call: Call, how: str) -> Expr:

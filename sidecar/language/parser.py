@@ -18,11 +18,12 @@ LONGEST_QUERY = 200_000
 DEEPEST_NESTING = 40
 LONGEST_CHAIN = 150
 
-_GRAMMARS = ("select.lark", "expression.lark")
+_GRAMMARS = ("select.lark", "expression.lark", "pattern.lark")
 _KEYWORDS = (
     "SELECT", "FROM", "WHERE", "GROUP BY", "ORDER BY", "HAVING", "LIMIT", "OUTPUT", "EVERY", "JOIN", "UNION",
     "DISTINCT", "BETWEEN", "LIKE", "REGEXP", "TIMESTAMP BY", "SNAPSHOT", "OFFSET", "WITH", "INTO", "WHEN",
     "THEN", "ELSE", "AND", "seconds", "minutes", "hours", "days", "events", "unidirectional",
+    "MEASURES", "PATTERN", "DEFINE", "UNTIL", "MATCH_RECOGNIZE",
 )  # fmt: skip
 
 

@@ -257,7 +257,8 @@ class Selection:
 
     @property
     def streams(self) -> list[Stream]:
-        return [*self.source.streams, *(lookup.stream for lookup in self.lookups)]
+        inputs = (stream for side in self.source.streams for stream in side.streams)
+        return [*inputs, *(lookup.stream for lookup in self.lookups)]
 
 
 @dataclass

@@ -8,7 +8,6 @@ from lark import Token, v_args
 from sidecar.language import tree
 from sidecar.language.errors import QueryError
 from sidecar.language.expressions import (
-    ExpressionBuilder,
     Exprs,
     at,
     unquote_name,
@@ -16,11 +15,12 @@ from sidecar.language.expressions import (
     whole_number,
     words,
 )
+from sidecar.language.pattern_syntax import PatternBuilder
 from sidecar.language.tree import Expr, Select, Source, Union
 
 
 @v_args(inline=True)
-class StatementBuilder(ExpressionBuilder):
+class StatementBuilder(PatternBuilder):
     def start(self, *parts: Union | tuple[tree.Step, ...]) -> tree.Script:
         return tree.Script(tuple(tree.children(parts)))  # type: ignore[arg-type]
 
@@ -72,11 +72,11 @@ class StatementBuilder(ExpressionBuilder):
         return Source(query, at=query.at)
 
     def source(self, origin: Source, filters: Exprs | None, *rest: Any) -> Source:
-        views, alias, flags, timestamp = rest
-        flags = frozenset(map(words, flags))
-        return replace(
-            origin, filters=filters or (), views=views, alias=alias, flags=flags, timestamp=timestamp
-        )
+        views, alias, flags, recognize, timestamp = rest
+        source = replace(origin, filters=filters or (), views=views, alias=alias)
+        if recognize:
+            source = Source(replace(recognize, source=source), at=recognize.at)
+        return replace(source, flags=frozenset(map(words, flags)), timestamp=timestamp)
 
     def filters(self, conditions: Exprs | None) -> Exprs | None:
         return conditions

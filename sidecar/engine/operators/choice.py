@@ -22,7 +22,7 @@ def build_operator(context: Context, selection: Selection) -> Operator:
 
 def _on_arrival(context: Context, selection: Selection) -> Operator:
     stream = selection.source
-    if not isinstance(stream, Stream) or _needs_events(selection, stream):
+    if type(stream) is not Stream or _needs_events(selection, stream):
         return Continuous(context, selection)
     aggregated = selection.keys or selection.aggregates
     if not stream.views and not aggregated and selection.limit != 0 and not selection.offset:

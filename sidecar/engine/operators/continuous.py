@@ -9,7 +9,8 @@ from sidecar.engine.operators.base import Operator, emitted
 from sidecar.engine.periods import earliest, longest
 from sidecar.engine.rates import Rate
 from sidecar.engine.selector import Selector, needs_leaving
-from sidecar.engine.sources.base import Arrival, Source, Windowed
+from sidecar.engine.sources.base import Arrival, Source
+from sidecar.engine.sources.choice import build_source
 from sidecar.engine.sources.join import Joined
 from sidecar.engine.sources.lookup import Subquery
 from sidecar.engine.views.base import Update
@@ -21,7 +22,7 @@ from sidecar.records.batch import Batch
 def _build_source(context: Context, selection: Selection) -> Source:
     if isinstance(selection.source, Join):
         return Joined(context, selection.source, needs_leaving(selection))
-    return Windowed(context, selection.source)
+    return build_source(context, selection.source)
 
 
 class Continuous(Operator):
@@ -83,7 +84,9 @@ class Continuous(Operator):
         return None if None in horizons else sum(filter(None, horizons))
 
     def _batches(self) -> bool:
-        return any(view.batches for stream in self._selection.source.streams for view in stream.views)
+        source = self._selection.source
+        streams = source.streams if isinstance(source, Join) else [source, *source.streams]
+        return any(view.batches for stream in streams for view in stream.views)
 
     def _feed(self, target: str, batch: Batch, fed: list[Subquery], now: int) -> list[Line]:
         readers = [reader for reader in self.source.readers if reader.stream.target == target]

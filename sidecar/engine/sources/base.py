@@ -8,7 +8,7 @@ from sidecar.engine.codegen.code import Bindings, stream_bindings
 from sidecar.engine.context import Context, Event
 from sidecar.engine.sources.reader import Reader
 from sidecar.engine.state import Stateful
-from sidecar.engine.views.base import Update
+from sidecar.engine.views.base import Update, Window
 from sidecar.engine.views.build import build_window
 from sidecar.language.plan import Stream
 
@@ -45,18 +45,24 @@ class Source(Stateful, ABC):
     def horizon(self) -> int | None: ...
 
 
+def stream_window(context: Context, stream: Stream) -> Window:
+    bindings = stream_bindings(stream, "e")
+    window = build_window(
+        context, stream.views, bindings, union=stream.retains_union, looks_back=stream.looks_back
+    )
+    if stream.looks_back:
+        context.lookbacks[stream.id] = window.look_back  # type: ignore[attr-defined]
+    return window
+
+
 class Windowed(Source):
     saved = ("readers", "window")
 
     def __init__(self, context: Context, stream: Stream) -> None:
         self.readers = (Reader(context, stream),)
         self.bindings = stream_bindings(stream, "e")
-        self.window = build_window(
-            context, stream.views, self.bindings, union=stream.retains_union, looks_back=stream.looks_back
-        )
+        self.window = stream_window(context, stream)
         self.removes, self.retains = self.window.removes, bool(stream.views)
-        if stream.looks_back:
-            context.lookbacks[stream.id] = self.window.look_back  # type: ignore[attr-defined]
 
     def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterable[Update]:
         return filter(None, map(self.window.insert, filter(None, map(itemgetter(0), arrivals))))

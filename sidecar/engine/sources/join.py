@@ -1,11 +1,12 @@
 """EPL's join: an event that enters one side meets the present contents of the others."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from sidecar.engine.context import Context, Event
 from sidecar.engine.periods import earliest
 from sidecar.engine.sources.base import Arrival, Source, Windowed
+from sidecar.engine.sources.choice import build_source
 from sidecar.engine.sources.matcher import Matcher, row_bindings
 from sidecar.engine.views.base import Update
 from sidecar.language.plan import Join
@@ -19,8 +20,8 @@ class Joined(Source):
     saved = ("sides", "matcher", "made")
 
     def __init__(self, context: Context, join: Join, tracks_leaving: bool) -> None:
-        self.sides = tuple(Windowed(context, stream) for stream in join.streams)
-        self.readers = tuple(side.readers[0] for side in self.sides)
+        self.sides = tuple(build_source(context, stream) for stream in join.streams)
+        self.readers = tuple(reader for side in self.sides for reader in side.readers)
         self.bindings = row_bindings(join.streams, "e[2]")
         self.matcher = Matcher(context, join)
         self._trigger = next(
@@ -34,7 +35,9 @@ class Joined(Source):
 
     def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterator[Update]:
         fed = [
-            (index, side.window.insert) for index, side in enumerate(self.sides) if self._reads(index, target)
+            (index, _inserter(side, target, now))
+            for index, side in enumerate(self.sides)
+            if any(reader.stream.target == target for reader in side.readers)
         ]
         for arrival in arrivals:
             changes = [
@@ -68,9 +71,6 @@ class Joined(Source):
         # A batch side holds its last batch for a second period.
         return None if None in horizons else 2 * max(filter(None, horizons))
 
-    def _reads(self, side: int, target: str) -> bool:
-        return self.readers[side].stream.target == target
-
     def _apply(self, changes: _Changes, now: int) -> Update | None:
         matcher, trigger = self.matcher, self._trigger
         leaving: list[Event] = []
@@ -103,3 +103,16 @@ class Joined(Source):
                 if part in made:
                     del made[part][identities]
         return [(identities,) for identities in rows]
+
+
+def _inserter(side: Source, target: str, now: int) -> Callable[[Event], Update | None]:
+    if isinstance(side, Windowed):
+        return side.window.insert
+
+    def insert(event: Event) -> Update:
+        updates = list(side.push(target, [(event,)], now))
+        return [came for update in updates for came in update[0]], [
+            went for update in updates for went in update[1]
+        ]
+
+    return insert

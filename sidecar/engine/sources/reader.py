@@ -19,8 +19,7 @@ class Reader(Stateful):
         self.stream, self._event_time = stream, event_time
         context.streams[stream.id] = stream
         self.serial = 0
-        self._prior_leaves = [leaf for leaf in stream.reads if isinstance(leaf, Prior)]
-        self.priors: list[deque[Any]] = [deque() for _ in self._prior_leaves]
+        self.priors: list[deque[Any]] = [deque() for _ in prior_leaves(stream)]
         parameters = "events, serial, now, priors"
         self._loop = RowLoop(
             context, stream, parameters, self._write, indexed=not event_time, timed=event_time
@@ -34,15 +33,22 @@ class Reader(Stateful):
         return events
 
     def _write(self, compiler: Compiler) -> None:
-        writer = compiler.writer
-        for index, leaf in enumerate(self._prior_leaves):
-            writer.line(f"priors[{index}].append({compiler.value(leaf.expr).text})")
-            writer.line(
-                f"prior{index} = priors[{index}].popleft() if len(priors[{index}]) > {leaf.back} else None"
-            )
-            compiler.bindings[leaf] = Code(f"prior{index}", simple=True)
-        values = ", ".join(compiler.value(leaf).text for leaf in self.stream.reads)
+        values = write_values(compiler, self.stream)
         if self._event_time:
-            writer.line(f"events.append((serial + len(events), time, {values}))")
+            compiler.writer.line(f"events.append((serial + len(events), time, {values}))")
         else:
-            writer.line(f"events[i] = (serial + i, now, {values})")
+            compiler.writer.line(f"events[i] = (serial + i, now, {values})")
+
+
+def prior_leaves(stream: Stream) -> list[Prior]:
+    return [leaf for leaf in stream.reads if isinstance(leaf, Prior)]
+
+
+def write_values(compiler: Compiler, stream: Stream) -> str:
+    """Code for what an event carries. It needs `priors`: a deque for each of the stream's `prior_leaves`."""
+    for index, leaf in enumerate(prior_leaves(stream)):
+        queue = f"priors[{index}]"
+        compiler.writer.line(f"{queue}.append({compiler.value(leaf.expr).text})")
+        compiler.writer.line(f"prior{index} = {queue}.popleft() if len({queue}) > {leaf.back} else None")
+        compiler.bindings[leaf] = Code(f"prior{index}", simple=True)
+    return ", ".join(compiler.value(leaf).text for leaf in stream.reads)

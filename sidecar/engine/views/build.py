@@ -36,7 +36,7 @@ def build_window(
         return Lookback(window) if looks_back else window
 
     if views and views[0].name == "groupwin":
-        return PerKey(_key_reader(context, views[0].keys, bindings), make)
+        return PerKey(key_reader(context, views[0].keys, bindings), make)
     return make()
 
 
@@ -69,11 +69,11 @@ def _maker(context: Context, view: View, bindings: Bindings) -> Callable[[], Win
             return Window
         case "unique" | "firstunique":
             kind = sliding.Unique if view.name == "unique" else sliding.FirstUnique
-            return partial(kind, _key_reader(context, view.keys, bindings))
+            return partial(kind, key_reader(context, view.keys, bindings))
         case "ext_timed":
             return partial(sliding.ExtTimed, timestamp_reader(context, view, bindings), view.period)
         case "sort" | "rank":
-            rank, key = _rank_reader(context, view, bindings), _key_reader(context, view.keys, bindings)
+            rank, key = _rank_reader(context, view, bindings), key_reader(context, view.keys, bindings)
             return lambda: sliding.Sorted(view.size, rank, sliding.Unique(key) if view.keys else None)
     timestamp = timestamp_reader(context, view, bindings) if view.keys else None
 
@@ -85,7 +85,7 @@ def _maker(context: Context, view: View, bindings: Bindings) -> Callable[[], Win
     return lambda: BatchWindow(view, context.now, timestamp, on_late)
 
 
-def _key_reader(context: Context, keys: tuple[Expr, ...], bindings: Bindings) -> Callable[[Event], Any]:
+def key_reader(context: Context, keys: tuple[Expr, ...], bindings: Bindings) -> Callable[[Event], Any]:
     def write(compiler: Compiler) -> str:
         return f"({', '.join(compiler.group_key(compiler.value(key)) for key in keys)})"
 

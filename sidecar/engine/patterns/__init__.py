@@ -1,0 +1,1 @@
+"""Finds sequences of events: `pattern [...]` and MATCH_RECOGNIZE."""
