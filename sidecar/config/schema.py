@@ -2,9 +2,10 @@
 
 from typing import Any, Literal
 
+from sidecar.config.api import Api
 from sidecar.config.inputs import ForwardInput
 from sidecar.config.limits import Limits
-from sidecar.config.section import Duration, Port, Section, Size
+from sidecar.config.section import Duration, Section, Size
 
 type FieldType = Literal["string", "integer", "float", "boolean"]
 type Dialect = Literal["epl", "sql", "jaql"]
@@ -68,12 +69,6 @@ class Table(Section, frozen=True):
     """A reference file that queries may read."""
 
     path: str
-
-
-class Api(Section, frozen=True):
-    bind: str = "127.0.0.1"
-    port: Port = 26578
-    rpc_port: Port = 26571
 
 
 class Config(Section, frozen=True):

@@ -14,6 +14,7 @@ from typing import NoReturn
 import uvloop
 
 from sidecar import counters
+from sidecar.api.host import ApiHost
 from sidecar.config.load import ConfigError, load_config
 from sidecar.server import logs, systemd
 from sidecar.server.core import Server
@@ -46,7 +47,9 @@ def _tune_process() -> None:
 async def _serve(path: Path, handler: logs.Handler) -> int:
     try:
         server = Server(load_config(path), systemd.inherited_sockets())
-        await server.start()
+        api = ApiHost.of(server, path)
+        async with api.applying(server.loaded.config.api):
+            await server.start()
     except _REFUSALS as error:
         _log.error("%s", error)
         return 1
@@ -58,7 +61,7 @@ async def _serve(path: Path, handler: logs.Handler) -> int:
     loop.add_signal_handler(signal.SIGHUP, hangup.set)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     server.crashed.add_done_callback(lambda _: stop.set())
-    chores = [loop.create_task(_reload_on(hangup, server, path)), loop.create_task(_show_life(handler))]
+    chores = [loop.create_task(_reload_on(hangup, server, api, path)), loop.create_task(_show_life(handler))]
     _announce_ready(server, "ready")
     await stop.wait()
     if server.crashed.done():
@@ -67,6 +70,7 @@ async def _serve(path: Path, handler: logs.Handler) -> int:
     systemd.notify("STOPPING=1")
     for chore in chores:
         chore.cancel()
+    await api.close()
     await server.stop()
     _log.info("stopped")
     return 0
@@ -78,12 +82,14 @@ def _announce_ready(server: Server, word: str) -> None:
     systemd.notify("READY=1", f"STATUS={status}")
 
 
-async def _reload_on(hangup: asyncio.Event, server: Server, path: Path) -> None:
+async def _reload_on(hangup: asyncio.Event, server: Server, api: ApiHost, path: Path) -> None:
     while await hangup.wait():
         hangup.clear()
         systemd.notify_reloading()
         try:
-            await server.reload(load_config(path))
+            loaded = load_config(path)
+            async with api.applying(loaded.config.api):
+                await server.reload(loaded)
         except Exception as error:
             counters.count("reloads", outcome="refused")
             unexpected = not isinstance(error, _REFUSALS)

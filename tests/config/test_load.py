@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sidecar.config.load import ConfigError, load_config
-from sidecar.config.schema import Api
+from sidecar.config.api import Api
 
 CLEAN = """\
 api:

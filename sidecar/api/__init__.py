@@ -1,0 +1,1 @@
+"""The HTTP ports: Norikra's two APIs, the project's own, and monitoring."""
