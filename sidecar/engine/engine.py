@@ -94,7 +94,7 @@ class Engine:
         return any(query.timing_matters(target) for query in self._by_target.get(target, ()))
 
     def snapshot(self) -> bytes:
-        states = {name: [query.plan.fingerprint, query.save()] for name, query in self.queries.items()}
+        states = {name: [query.plan.fingerprint, query.snapshot()] for name, query in self.queries.items()}
         return pack({"version": STATE_VERSION, "now": self._now, "queries": states})
 
     def restore(self, data: bytes) -> None:
@@ -106,7 +106,7 @@ class Engine:
             )
         for name, (fingerprint, state) in saved["queries"].items():
             if (query := self.queries.get(name)) and query.plan.fingerprint == fingerprint:
-                query.load(state)
+                query.restore(state, saved["now"])
         self._now = saved["now"]
         self._reschedule()
 

@@ -49,6 +49,8 @@ def _marked(value: Any) -> Any:
         return _MISSING
     if kind is int:
         return msgpack.ExtType(_BIG_INTEGER, value.to_bytes(value.bit_length() // 8 + 1, signed=True))
+    if kind not in _CODES:
+        raise TypeError(f"it holds a {kind.__name__}, which is not plain data")
     if kind is OrderedDict:
         value = chain.from_iterable(value.items())
     elif _CODES[kind] >= _CODES[Moments]:

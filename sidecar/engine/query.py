@@ -10,6 +10,7 @@ from sidecar.engine.codegen.row_loop import projection_of
 from sidecar.engine.context import Context, Surroundings
 from sidecar.engine.emission import Emission, QueryStats
 from sidecar.engine.operators.choice import build_operator
+from sidecar.engine.packing import pack, unpack
 from sidecar.engine.state import Stateful
 from sidecar.language.plan import INTERNAL, Plan, Stage
 from sidecar.records.batch import Batch
@@ -93,8 +94,28 @@ class Query(Stateful):
         self._settle(now)
         return emissions
 
+    def snapshot(self) -> bytes | None:
+        try:
+            return pack(self.save())
+        except (TypeError, ValueError) as error:
+            # One plugin's odd state must not cost the other queries theirs.
+            _log.error("the state of query %s cannot be saved: %s", self.name, error)
+            return None
+
+    def restore(self, data: bytes | None, now: int) -> None:
+        if data is None:
+            _log.error("query %s starts empty, and marks its rows: its state could not be saved", self.name)
+            self.budget.last_refusal = now
+        else:
+            self.load(unpack(data))
+
     def timing_matters(self, target: str) -> bool:
-        return any(self.operators[index].timing_matters for index in self._readers[target])
+        stages = self.plan.stages
+        return any(
+            self.operators[index].timing_matters
+            or (stages[index].into in self._readers and self.timing_matters(stages[index].into or ""))
+            for index in self._readers[target]
+        )
 
     def _settle(self, now: int, fired: bool = False) -> None:
         dues = [due for operator in self.operators if (due := operator.due()) is not None]
@@ -124,8 +145,16 @@ class Query(Stateful):
             _log.exception("query %s failed", self.name, extra={"rate_key": "query_failed"})
             context.drop("query_failed", count, f"{type(error).__name__}: {error}")
             self.budget.last_refusal = now
+            if not count:
+                self._restart(index)
             return []
         return self._pass_on(self.plan.stages[index], emissions, now) if emissions else emissions
+
+    def _restart(self, index: int) -> None:
+        """A timer that failed would fail again, for ever, so the stage starts afresh."""
+        self.operators[index].discard()
+        fresh = build_operator(self._contexts[index], self.plan.stages[index].selection)
+        self.operators[index].load(fresh.save())
 
     def _pass_on(self, stage: Stage, emissions: list[Emission], now: int) -> list[Emission]:
         if stage.into and stage.into.startswith(INTERNAL):

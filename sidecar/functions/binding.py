@@ -85,6 +85,7 @@ def memoised(call: Callable[..., Value], position: int, on_fault: Callable[[], N
             memo[key] = result
         return result
 
+    recall.memo = memo  # type: ignore[attr-defined]  # generated code looks here first, to save the call
     return recall
 
 

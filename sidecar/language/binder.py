@@ -132,7 +132,7 @@ class Binder:
             return replace(self, aliases={}).bind(self.aliases[first])
         if len(name.path) == 1 and first.lower() == "current_timestamp":
             return Op("now", ())
-        if len(name.path) > 1 and (first == "java" or first.istitle()) and not self.scope.relation(first):
+        if len(name.path) > 1 and (first == "java" or first[:1].isupper()) and not self.scope.relation(first):
             function = functions.find_function(_JAVA_PACKAGE.sub("", path_text(name.path)))
             if function and function.constant:
                 return self.invoke(function, (), name.at)

@@ -32,11 +32,11 @@ class Lane:
     shape: Shape
     taken: int = 0
 
-    def take_before(self, position: int) -> Batch:
+    def take_before(self, position: int, prompt: bool) -> Batch:
         first = self.taken
         self.taken = last = bisect_left(self.positions, position, first)
         times = None if self.times is None else ListedTimes(self.times[first:last])
-        return Batch(self.rows[first:last], self.tag, self.shape, times)
+        return Batch(self.rows[first:last], self.tag, self.shape, times, prompt=prompt)
 
     def has_before(self, position: int) -> bool:
         return self.taken < len(self.rows) and self.positions[self.taken] < position

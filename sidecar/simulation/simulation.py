@@ -95,9 +95,13 @@ class Simulation:
             return
         flow, engine = self._flow, self._engine
         clock = block.times
+        lanes = lanes_of(block, sources_of(block, flow.wiring.router), self.pipeline)
+        late: list[int] = []
         if clock[0] < flow.now or clock != sorted(clock):
             clock = list(accumulate(clock, max, initial=flow.now))[1:]
-        lanes = lanes_of(block, sources_of(block, flow.wiring.router), self.pipeline)
+            if any(lane.times for lane in lanes):
+                late = [position for position, time in enumerate(block.times) if time < clock[position]]
+        late.append(len(clock))
         lanes_at = _lanes_at(lanes, len(clock))
         may_interleave = self._are_independent(lanes)
         position = next_look = 0
@@ -106,10 +110,11 @@ class Simulation:
             if own and (due := engine.next_due()) is not None and due <= clock[position]:
                 yield from self._wait(clock[position])
             if own and position >= next_look and not self._timing_matters(own[0].target):
-                end = max(end, self._stretch_end(lanes, clock, position))
+                next_late = late[bisect_left(late, position)]  # its lateness must show, so it goes alone
+                end = max(end, min(next_late, self._stretch_end(lanes, clock, position)))
                 next_look = position + len(lanes)  # looking costs a step for each lane
             if end == position + 1:
-                self._feed_before(end, own, clock[position])
+                self._feed_before(end, own, clock[position], prompt=False)
             elif may_interleave:
                 self._feed_before(end, lanes, clock[end - 1])
             else:
@@ -119,11 +124,11 @@ class Simulation:
             position = end
         yield from self._wait(clock[-1])
 
-    def _feed_before(self, end: int, lanes: Sequence[Lane], now: int) -> None:
+    def _feed_before(self, end: int, lanes: Sequence[Lane], now: int, prompt: bool = True) -> None:
         for lane in lanes:
             if lane.has_before(end):
                 self._flow.run_timers(now)
-                self._flow.feed(lane.target, lane.take_before(end), now)
+                self._flow.feed(lane.target, lane.take_before(end, prompt), now)
 
     def _stretch_end(self, lanes: list[Lane], clock: list[int], position: int) -> int:
         """Stop short of the next timer, and of the first event whose own arrival time matters."""

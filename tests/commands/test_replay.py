@@ -87,6 +87,9 @@ QUERIES = [
     "SELECT * FROM c WHERE x > 97",
     "SELECT sum(x) AS x FROM c.win:length_batch(7)",
     "SELECT count(*) AS n, min(x) AS x FROM ${target}.win:time_batch(5 sec)",
+    "SELECT k, count(*) AS n FROM a GROUP BY k, TumblingWindow(ms, 500)",
+    "SELECT max(x) AS x FROM (SELECT * FROM b WHERE x > 9) GROUP BY HoppingWindow(second, 2, 1)",
+    "SELECT count(*) AS n FROM c GROUP BY SessionWindow(ms, 200)",
 ]
 
 
@@ -101,7 +104,7 @@ def test_rows_are_those_of_sending_each_event_alone(replay, monkeypatch, seed):
     config = {"routes": routes, "queries": queries}
     tags, events, time = rng.sample(["a", "more.a", "b", "c", "any"], rng.randint(2, 5)), [], 10**12
     for _ in range(400):
-        time += rng.choices([0, 7, 40, -50, 3000], [30, 30, 30, 3, 1])[0]
+        time += rng.choices([0, 7, 40, -50, 3000, -2500], [30, 30, 30, 3, 2, 1])[0]
         record = {"k": rng.choice("xy"), "x": rng.randrange(100), "to": rng.choice("abc")}
         record[rng.choices(["user_id", "user-id", "other"], [90, 1, 9])[0]] = rng.randrange(100)
         events.append((time, rng.choice(tags), record))

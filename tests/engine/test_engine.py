@@ -78,6 +78,25 @@ def test_loops_made_for_a_shape_agree_with_the_general_one(seed):
     assert shaped.stats() == general.stats()
 
 
+def test_state_that_cannot_be_saved_costs_only_its_own_query():
+    plans = {"odd": plan_query(TOTAL), "good": plan_query(TOTAL)}
+    before, after = Engine(), Engine()
+    for engine in (before, after):
+        engine.apply(plans, {}, 0)
+    feed(before, [{"v": 1}], 1)
+    before.queries["odd"].operators[0].groups[()].append(object())
+    after.restore(before.snapshot())
+    feed(after, [{"v": 2}], 2)
+    emissions = after.advance(10_000)
+    assert sent(emissions, "good") == [{"n": 2, "total": 3}]
+    assert sent(emissions, "odd") == [{"n": 1, "total": 2, "_incomplete": True}]
+
+
+def test_java_constants_are_not_read_as_fields():
+    sql = "SELECT URLDecoder.decode(q, StandardCharsets.UTF_8) AS q, Math.PI > 3 AS round FROM t"
+    assert rows(sql, [(1, {"q": "a%20b"})]) == [(1, {"q": "a b", "round": True})]
+
+
 def test_users_text_never_becomes_code():
     hostile = "'); __import__('os').abort() # {0} {x}"
     sql = f'SELECT "{hostile}" || `a b` AS `{hostile}`, count(DISTINCT "{hostile}") AS n FROM t'

@@ -8,6 +8,7 @@ from sidecar.engine.codegen.code import Bindings, Code, event_of, stream_binding
 from sidecar.engine.codegen.runtime import OPERATIONS, ORDERINGS
 from sidecar.engine.codegen.writer import Writer
 from sidecar.engine.context import Context
+from sidecar.functions.table import VARYING
 from sidecar.language import plan, tree
 from sidecar.language.constants import constant_of
 from sidecar.language.errors import QueryError
@@ -301,7 +302,17 @@ class Compiler:
             function = call.function.bind([constant_of(arg) for arg in call.args], context.stats.mismatch)
         except ValueError as error:
             raise QueryError(f"{call.function.name}: {error}", call.at) from None
-        return Code(f"{self.writer.constant(function)}({self._listed(call.args)})", call.function.returns)
+        name, codes = self.writer.constant(function), [self.value(arg) for arg in call.args]
+        if not hasattr(function, "memo"):
+            return Code(f"{name}({', '.join(code.text for code in codes)})", call.function.returns)
+        place = [constant_of(arg) for arg in call.args].index(VARYING)
+        (first, key), memo = self.once(codes[place]), self.writer.constant(function.memo)
+        if codes[place].kind is Kind.STRING:
+            known = f"{first} in {memo}"
+        else:
+            known = f"(type({first}) is int or type({key}) is str) and {key} in {memo}"
+        args = ", ".join(key if index == place else code.text for index, code in enumerate(codes))
+        return Code(f"({memo}[{key}] if {known} else {name}({args}))", call.function.returns)
 
     def _previous(self, expr: plan.Previous, context: Context) -> Code:
         event, found = self.value(event_of(expr.source)).text, self.writer.temporary()

@@ -56,8 +56,8 @@ class Intake(Stateful):
             why = f"its time is more than {FURTHEST_AHEAD // 60_000} minutes ahead of this machine's clock"
             self.reject(batch.take([index for index, flag in enumerate(ahead) if flag]), "future", why)
             batch = batch.take([index for index, flag in enumerate(ahead) if not flag])
-        if batch.rows and not batch.revises and not batch.prompt:
-            self._learn(batch, oldest, newest, now)
+        if batch.rows and not batch.revises:
+            self._learn(batch, now if batch.prompt else oldest, newest, now)
         return batch
 
     def reject(self, batch: Batch, reason: str, why: str) -> None:

@@ -26,9 +26,13 @@ class Mapping(Operator):
         def write(compiler: Compiler) -> None:
             compiler.writer.line(f"made.append((time, i, {compiler.row(selection.columns)}))")
 
-        self._context = context
+        self._context, self._restamps = context, stream.timestamp is not None
         self.intake, self.ledger = Intake(context, stream), Ledger(context)
         self._loop = RowLoop(context, stream, "made", write, indexed=True, timed=True)
+
+    @property
+    def timing_matters(self) -> bool:
+        return self._restamps
 
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
         if not batch.times:
