@@ -1,15 +1,14 @@
 """A parcel's entries: concatenated msgpack `[EventTime, record]` pairs."""
 
 import struct
-import sys
 from base64 import b64encode
 from collections.abc import Iterable
 from functools import cache
-from typing import Annotated, Any
 
 import msgspec
 from msgspec.msgpack import Ext
 
+from sidecar.records.strict import clean_type
 from sidecar.values import Record
 
 NANOSECONDS = 10**9
@@ -36,11 +35,7 @@ def nanoseconds_of(stamp: Ext) -> int:
 @cache
 def _tidy_decoder() -> msgspec.msgpack.Decoder[list[tuple[Ext, Record]]]:
     """Takes only records that `clean` would leave as they are."""
-    finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
-    scalar: Any = str | int | finite | bool | None
-    value = scalar
-    for _ in range(_CHECKED_DEPTH):
-        value = scalar | list[value] | dict[str, value]  # type: ignore[valid-type]
+    value = clean_type(_CHECKED_DEPTH)
     return msgspec.msgpack.Decoder(list[tuple[Ext, dict[str, value]]])  # type: ignore[valid-type]
 
 
