@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from sidecar.config.api import Api
+from sidecar.config.cluster import Cluster
 from sidecar.config.inputs import ForwardInput
 from sidecar.config.limits import Limits
 from sidecar.config.section import Duration, Section, Size
@@ -76,6 +77,7 @@ class Config(Section, frozen=True):
     plugin_dirs: tuple[str, ...] = ()
     inputs: tuple[ForwardInput, ...] = (ForwardInput(),)
     api: Api | None = None
+    cluster: Cluster | None = None
     limits: Limits = Limits()
     routes: tuple[Route, ...] = ()
     targets: dict[str, Target] = {}

@@ -18,6 +18,8 @@ STATE_VERSION = 1
 
 
 class Engine:
+    query_type = Query
+
     def __init__(self, shelf: Shelf | None = None) -> None:
         self._around = Surroundings({} if shelf is None else shelf)
         self.queries: dict[str, Query] = {}
@@ -123,12 +125,12 @@ class Engine:
     def _query(self, name: str, plan: Plan, declared_before: Declared, now: int) -> Query:
         old = self.queries.get(name)
         if not old or old.plan.fingerprint != plan.fingerprint:
-            return Query(name, plan, self._around, now)
+            return self.query_type(name, plan, self._around, now)
         declared = self._around.declared
         same_types = all(declared_before.get(target) == declared.get(target) for target in plan.targets)
         if same_types and old.plan.settings == plan.settings:
             return old
-        query = Query(name, plan, self._around, now, stats=old.stats)
+        query = self.query_type(name, plan, self._around, now, stats=old.stats)
         query.load(old.save())
         return query
 

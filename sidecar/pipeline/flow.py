@@ -45,21 +45,21 @@ class Flow:
         """One instant at a time, so that the outcome does not depend on how often this is called."""
         engine = self.engine
         while (due := engine.next_due()) is not None and due <= now:
-            self._dispatch(engine.advance(due), due)
+            self.dispatch(engine.advance(due), due)
         if emissions := engine.advance(now):
-            self._dispatch(emissions, now)
+            self.dispatch(emissions, now)
         self.now = now
 
     def feed(self, target: str, batch: Batch, now: int) -> None:
         if emissions := self.engine.feed(target, batch, now):
-            self._dispatch(emissions, now)
+            self.dispatch(emissions, now)
 
     def finish(self) -> None:
         for name in self.wiring.upstream_first():
             for emission in self.engine.finish(name):
-                self._dispatch([emission], max(self.now, emission.time))
+                self.dispatch([emission], max(self.now, emission.time))
 
-    def _dispatch(self, emissions: Iterable[Emission], now: int) -> None:
+    def dispatch(self, emissions: Iterable[Emission], now: int) -> None:
         # First in, first out: all rows of an instant come before those that they cause.
         waiting = deque(emissions)
         while waiting:

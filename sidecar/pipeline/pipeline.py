@@ -38,9 +38,11 @@ class _Snapshot(msgspec.Struct):
 
 
 class Pipeline:
+    engine_type = Engine
+
     def __init__(self, shelf: Shelf | None = None, *, delivers: bool = True) -> None:
         """Without `delivers`, no parcels are made, and results need not reach anything."""
-        self.engine = Engine(shelf)
+        self.engine = self.engine_type(shelf)
         self.flow = Flow(self.engine, delivers)
         self.admission = Admission(self.flow)
 
@@ -92,6 +94,10 @@ class Pipeline:
     def advance(self, now: int) -> Effects:
         self.flow.run_timers(now)
         return self.flow.take_effects()
+
+    def hear(self, message: bytes, now: int) -> Effects:
+        """Act on a journaled message. Only the pipelines of a cluster get any."""
+        raise NotImplementedError
 
     def next_due(self) -> int | None:
         return self.engine.next_due()

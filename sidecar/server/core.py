@@ -21,6 +21,7 @@ from sidecar.functions.timestamps import format_timestamp
 from sidecar.inputs.listeners import Listeners
 from sidecar.inputs.receiver import Receipt
 from sidecar.pipeline.effects import Admitted, Effects, Result
+from sidecar.pipeline.pipeline import Pipeline
 from sidecar.pipeline.rules import Rules, rules_of
 from sidecar.records.chunk import Chunk
 from sidecar.server.additions import Additions
@@ -44,6 +45,8 @@ _CLOCK_TOLERANCE = 5000
 
 
 class Server:
+    pipeline_type = Pipeline
+
     def __init__(self, loaded: LoadedConfig, inherited: Sequence[socket.socket] = ()) -> None:
         """Needs a running loop. Raises `StateError` if another process has the state directory."""
         limits = loaded.config.limits
@@ -59,7 +62,7 @@ class Server:
         )
         journal, shelf = Journal(self.state), DiskShelf(self.state)
         self._committer = Committer(journal, self.dead_letters, self._watch_writer, self._crash)
-        self._ledger = Ledger(self._committer, self.outbox, shelf, limits)
+        self._ledger = Ledger(self._committer, self.outbox, self.pipeline_type(shelf), limits)
         self.checkpoints = Checkpoints(self.state, journal, shelf, self._committer, self.outbox, self._ledger)
         self.pipeline = self._ledger.pipeline
         self.pool = self._ledger.pool

@@ -40,4 +40,8 @@ class Numbered(_Entry, tag=6):
     letters: int
 
 
-type Entry = Received | Advanced | Applied | TableLoaded | Fetched | Numbered
+class Heard(_Entry, tag=7):
+    message: bytes
+
+
+type Entry = Received | Advanced | Applied | TableLoaded | Fetched | Numbered | Heard

@@ -17,13 +17,12 @@ from sidecar.pipeline.effects import Admitted, Effects
 from sidecar.pipeline.pipeline import Pipeline
 from sidecar.pipeline.rules import Rules
 from sidecar.server.additions import Additions
-from sidecar.server.entries import Advanced, Applied, Entry, Fetched, Numbered, Received, TableLoaded
+from sidecar.server.entries import Advanced, Applied, Entry, Fetched, Heard, Numbered, Received, TableLoaded
 from sidecar.server.outbox import Outbox
 from sidecar.store.committer import Committer
 from sidecar.store.dead_letters import DeadLetter
 from sidecar.store.pool import FetchPool, Lane
 from sidecar.store.resends import Resends
-from sidecar.store.shelf import DiskShelf
 
 _log = logging.getLogger(__name__)
 _encode = msgspec.msgpack.Encoder().encode
@@ -43,8 +42,8 @@ class _Saved(msgspec.Struct):
 
 
 class Ledger:
-    def __init__(self, committer: Committer, outbox: Outbox, shelf: DiskShelf, limits: Limits) -> None:
-        self.pipeline = Pipeline(shelf)
+    def __init__(self, committer: Committer, outbox: Outbox, pipeline: Pipeline, limits: Limits) -> None:
+        self.pipeline = pipeline
         self.additions = Additions()
         self.resends = Resends(limits.remembered_chunks)
         self.pool = FetchPool(size_in_bytes(limits.fetch_pool))
@@ -117,6 +116,8 @@ class Ledger:
                 return None if admitted is None else self._process(admitted)
             case Advanced(now):
                 return self._guarded(self.pipeline.advance, now)
+            case Heard(now, message):
+                return self._guarded(self.pipeline.hear, message, now)
             case Applied(now, rules, additions):
                 effects = self.pipeline.apply(rules, now)
                 self.additions = additions

@@ -83,11 +83,14 @@ class Intake(Stateful):
         )
 
     def _learn(self, batch: Batch, oldest: int, newest: int, now: int) -> None:
-        if (era := now // MEMORY) != self.era:
-            self.worst_before, self.worst, self.era = self.worst if era == self.era + 1 else 0, 0, era
         # Waiting would not have caught a record that is later than the longest delay, so it teaches nothing.
         limit = now - LONGEST_DELAY
         if oldest < limit:
             assert batch.times
             oldest = min(time for time in batch.times.millis() if time >= limit) if newest >= limit else now
-        self.worst = max(self.worst, now - oldest)
+        self.note_lateness(now - oldest, now)
+
+    def note_lateness(self, lateness: int, now: int) -> None:
+        if (era := now // MEMORY) != self.era:
+            self.worst_before, self.worst, self.era = self.worst if era == self.era + 1 else 0, 0, era
+        self.worst = max(self.worst, lateness)

@@ -29,7 +29,7 @@ class Panes(Operator):
     def __init__(self, context: Context, selection: Selection, stream: Stream, window: EventWindow) -> None:
         self._context, self._stream, self._window = context, stream, window
         self._cumulative = window.kind == "cumulative"
-        self._grid = CumulativeGrid(window) if self._cumulative else HoppingGrid(window)
+        self.grid = CumulativeGrid(window) if self._cumulative else HoppingGrid(window)
         self.folder = Folder(context, selection, stream)
         self._fold = self.folder.row_folder()
         self.intake, self.ledger = Intake(context, stream), Ledger(context)
@@ -53,7 +53,7 @@ class Panes(Operator):
         return bool(self._stream.timestamp or self.overdue or not self.queue)
 
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
-        for number, part in split(self.intake.accept(batch, now), self._grid.pane):
+        for number, part in split(self.intake.accept(batch, now), self.grid.pane):
             if part.keys is not None:
                 self._keep(number, part)
             elif pane := self.open_pane(number, len(part.rows)):
@@ -64,7 +64,7 @@ class Panes(Operator):
 
     def open_pane(self, number: int, records: int) -> Pane | tuple[()] | None:
         """The pane to add to; nothing if it lies between windows; None if it is too late to."""
-        windows, now = self._grid.windows(number), self._context.now
+        windows, now = self.grid.windows(number), self._context.now
         if not windows:
             self._context.stats.filtered += records
             return ()
@@ -100,9 +100,9 @@ class Panes(Operator):
             self.stale.pop(window, None)
             self.ledger.expired.add(window, window + 1)
             self.quiet.drop(window)
-            for number in self._grid.panes(window):
+            for number in self.grid.panes(window):
                 if number in self.cold and self.ledger.expired.covers(
-                    (own := self._grid.windows(number)).start, own.stop
+                    (own := self.grid.windows(number)).start, own.stop
                 ):
                     self.cold.drop(number)
         return emissions
@@ -136,7 +136,7 @@ class Panes(Operator):
         if window in self.ledger.sent:
             self.stale[window] = None
         elif window not in self.waiting:
-            end, delay = self._grid.bounds(window)[1], self.delay()
+            end, delay = self.grid.bounds(window)[1], self.delay()
             if window in self.overdue or (end + delay <= now and not self._context.settings.bounded):
                 latest = next(reversed(self.overdue.values()), now)
                 self.overdue.pop(window, None)
@@ -161,20 +161,20 @@ class Panes(Operator):
         return emissions
 
     def _is_cold(self, number: int) -> bool:
-        windows = self._grid.windows(number)
+        windows = self.grid.windows(number)
         needed = windows[0] if self._cumulative else windows[-1]
         return not (needed in self.waiting or needed in self.overdue or windows[0] in self.stale)
 
     def _publish(self, window: int) -> list[Emission]:
         context = self._context
         groups = self._groups(window)
-        context.window_start, context.window_end = _, end = self._grid.bounds(window)
+        context.window_start, context.window_end = _, end = self.grid.bounds(window)
         expected = self._expected(window, end, groups) if context.settings.zero_rows else ()
         rows = [(end, key, row) for key, _, row in self.folder.lines(groups, expected)]
         return self.ledger.publish(window, rows, ends_window=True)
 
     def _groups(self, window: int) -> Groups:
-        numbers = self._grid.panes(window)
+        numbers = self.grid.panes(window)
         groups: Groups = {}
         if len(numbers) == 1 and (only := self.panes.get(numbers[0])) and not only[1]:
             return only[0]
@@ -202,10 +202,10 @@ class Panes(Operator):
             expected = [key for key, last in self.seen.items() if last < end and key not in groups]
             self.quiet.put(window, expected)
         self.seen |= {key: max(end, self.seen.get(key, end)) for key in groups}
-        later = self._grid.pane(end) if self._cumulative else window + 1
+        later = self.grid.pane(end) if self._cumulative else window + 1
         is_known = any(later in place for place in (self.ledger.sent, self.waiting, self.overdue))
         if self.seen and not is_known and not self.ledger.expired.touches(later, later + 1):
-            its_end = self._grid.bounds(later)[1]
+            its_end = self.grid.bounds(later)[1]
             if max(self.seen.values()) >= its_end - lasting:
                 self.waiting[later] = its_end
                 heappush(self.queue, later)
