@@ -65,10 +65,7 @@ class Query(Stateful):
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
         count = len(batch.rows)
         self.stats.received += count
-        if self.budget.spent:
-            self.budget.last_refusal = now
-            limit = f"{self.plan.settings.memory / 2**20:g} MiB"
-            self._contexts[0].drop("over_budget", count, f"its state is over its memory budget of {limit}")
+        if self._refuses(count, now):
             return []
         emissions = self._deliver(target, batch, now)
         self.budget.note(count, self.operators)
@@ -116,6 +113,13 @@ class Query(Stateful):
             or (stages[index].into in self._readers and self.timing_matters(stages[index].into or ""))
             for index in self._readers[target]
         )
+
+    def _refuses(self, count: int, now: int) -> bool:
+        if self.budget.spent:
+            self.budget.last_refusal = now
+            limit = f"{self.plan.settings.memory / 2**20:g} MiB"
+            self._contexts[0].drop("over_budget", count, f"its state is over its memory budget of {limit}")
+        return self.budget.spent
 
     def _settle(self, now: int, fired: bool = False) -> None:
         dues = [due for operator in self.operators if (due := operator.due()) is not None]

@@ -39,13 +39,13 @@ class Batched(Operator):
 
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
         if not self._size:
-            self._counted(self._fold_rows(batch, self.groups), now)
+            self.counted(self._fold_rows(batch, self.groups), now)
             return []
         events, start, lines = list(filter(None, self._reader.read(batch, now))), 0, []
         while taken := events[start : start + self._size - self.count]:
             start += len(taken)
             self._fold_events(taken, self.groups)
-            self._counted(len(taken), now)
+            self.counted(len(taken), now)
             if self.count == self._size:
                 lines += self._flush(now)
         return emitted(lines, now)
@@ -62,7 +62,7 @@ class Batched(Operator):
     def horizon(self) -> int | None:
         return self.clock.horizon()
 
-    def _counted(self, count: int, now: int) -> None:
+    def counted(self, count: int, now: int) -> None:
         if count:
             self.count += count
             self.clock.start(now)
