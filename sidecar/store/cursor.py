@@ -32,18 +32,18 @@ class Cursor:
     def _create(self) -> None:
         draft = self._path.with_suffix(".tmp")
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb", buffering=0) as file:
-            frames.write_at(file.fileno(), self._contents(), 0)
+            frames.write_at(file.fileno(), 0, self._contents())
             os.fsync(file)
         draft.replace(self._path)
         frames.sync_path(self._path.parent)
 
     def _contents(self) -> bytes:
         payload = self.identity + self.value.to_bytes(8)
-        return frames.header(self.identity) + frames.frame(self.identity, payload)
+        return frames.header(self.identity) + frames.frame_head(self.identity, payload) + payload
 
     def move(self, value: int) -> None:
         self.value = value
-        frames.write_at(self._fd, self._contents(), 0)
+        frames.write_at(self._fd, 0, self._contents())
 
     def sync(self) -> None:
         os.fdatasync(self._fd)

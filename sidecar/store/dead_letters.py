@@ -66,7 +66,7 @@ class DeadLetters:
             if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
                 lines = b"\n" + lines  # a crash tore the line before
             try:
-                frames.write_at(file.fileno(), lines, size)
+                frames.write_at(file.fileno(), size, lines)
                 os.fdatasync(file)
             except OSError:
                 file.truncate(size)

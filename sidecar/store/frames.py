@@ -9,11 +9,12 @@ random, so that no sender can put something that reads as a frame inside a recor
 
 import os
 import struct
-from collections.abc import Buffer, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32
 
 VERSION = 1
 _MAGIC = b"SIDECAR\0"
@@ -46,8 +47,8 @@ def header(marker: bytes) -> bytes:
     return fields + crc32(fields).to_bytes(4)
 
 
-def frame(marker: bytes, payload: bytes) -> bytes:
-    return _FRAME.pack(marker, len(payload), crc32(payload)) + payload
+def frame_head(marker: bytes, payload: bytes) -> bytes:
+    return _FRAME.pack(marker, len(payload), crc32(payload))
 
 
 def marker_of(data: bytes, path: Path) -> bytes | None:
@@ -109,11 +110,13 @@ def read_range(path: Path, start: int, end: int) -> tuple[bytes | None, bytes]:
         os.close(fd)
 
 
-def write_at(fd: int, data: Buffer, offset: int) -> None:
-    rest = memoryview(data)
-    while rest:
-        written = os.pwrite(fd, rest, offset)
-        rest, offset = rest[written:], offset + written
+def write_at(fd: int, offset: int, *parts: bytes) -> int:
+    """Returns the offset after the last part."""
+    written = os.pwritev(fd, parts, offset)
+    end = offset + sum(map(len, parts))
+    while offset + written < end:  # the disk is full, which the next write will say, or the parts pass 2 GiB
+        written += os.pwrite(fd, b"".join(parts)[written:], offset + written)
+    return end
 
 
 def sync_path(path: Path) -> None:
@@ -137,16 +140,13 @@ class FrameWriter:
         self.fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | (os.O_DSYNC if synced else 0), 0o600)
 
     def append(self, payload: bytes) -> None:
-        data = frame(self.marker, payload)
-        if not self.size:
-            data = header(self.marker) + data
+        start = b"" if self.size else header(self.marker)
         try:
-            write_at(self.fd, data, self.size)
+            self.size = write_at(self.fd, self.size, start, frame_head(self.marker, payload), payload)
         except OSError:
             with suppress(OSError):
                 os.ftruncate(self.fd, self.size)
             raise
-        self.size += len(data)
 
     def close(self) -> None:
         os.close(self.fd)

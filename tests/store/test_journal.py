@@ -51,7 +51,8 @@ def test_any_changed_byte_costs_only_its_own_group_and_is_kept_aside(state, capl
 
 def test_a_record_that_holds_a_frame_is_not_read_as_one(state):
     journal = Journal(state)
-    forged = frames.frame(frames.new_marker(), msgspec.msgpack.encode(["forged"]))
+    payload = msgspec.msgpack.encode(["forged"])
+    forged = frames.frame_head(frames.new_marker(), payload) + payload
     journal.append(1, [forged + b"padding"])
     path = frames.numbered_path(state.path / "journal", 1)
     path.write_bytes(path.read_bytes()[:-3])
