@@ -11,15 +11,17 @@ from sidecar.api.backend import Backend
 from sidecar.api.bodies import Bodies
 from sidecar.api.guard import Guard
 from sidecar.api.json_api import norikra_routes
+from sidecar.api.management import Management
 from sidecar.api.metrics import monitoring_routes
 from sidecar.api.norikra import Norikra
 from sidecar.api.registry import Registry
 from sidecar.api.rpc import Rpc
 from sidecar.config.api import Api
 from sidecar.config.section import size_in_bytes
+from sidecar.console.views import STATIC, Console
 
 _log = logging.getLogger(__name__)
-_PROBES = "/healthz", "/readyz"
+_PUBLIC = "/", "/healthz", "/readyz"
 _PATIENCE = 0.2
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin", "Server": "sidecar"}
 
@@ -37,7 +39,13 @@ class Service:
         self.sites: dict[Address, web.SockSite] = {}
         self._guard, self._bodies = Guard(options), Bodies(0)
         norikra = Norikra(backend, self.registry)
-        routes = [*norikra_routes(norikra, self._bodies), *monitoring_routes(backend)]
+        self._console = Console(backend)
+        routes = [
+            *norikra_routes(norikra, self._bodies),
+            *monitoring_routes(backend),
+            *Management(backend, self.registry).routes(self._bodies),
+            *self._console.routes(self._bodies),
+        ]
         self._runners = {
             "port": self._runner(routes),
             "rpc_port": self._runner(Rpc(norikra, self._bodies).routes()),
@@ -46,7 +54,8 @@ class Service:
     def _runner(self, routes: list[web.RouteDef]) -> web.AppRunner:
         @web.middleware
         async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-            self._guard.check(request, public=request.path in _PROBES)
+            is_page = request.path in _PUBLIC or request.path.startswith(STATIC)
+            self._guard.check(request, public=is_page and request.method in ("GET", "HEAD"))
             return await handler(request)
 
         async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
@@ -61,6 +70,7 @@ class Service:
     async def apply(self, options: Api, bound: dict[Address, socket.socket]) -> None:
         """`bound` has a socket for each of the addresses that is not among `sites`."""
         self._guard, self._bodies.limit = Guard(options), size_in_bytes(options.request_size_limit)
+        self._console.previewer.stop()
         await self.registry.suspend_disallowed()
         for address in self.sites.keys() - addresses_of(options):
             await self.sites.pop(address).stop()
@@ -73,4 +83,5 @@ class Service:
             _log.info("%s: %s", "console and API" if address[2] == "port" else "Norikra's RPC", site.name)
 
     async def close(self) -> None:
+        self._console.previewer.stop()
         await asyncio.gather(*(runner.cleanup() for runner in self._runners.values()))

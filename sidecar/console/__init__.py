@@ -1,0 +1,1 @@
+"""The web console: its pages in static/, and the JSON that they and `sidecar top` show."""
