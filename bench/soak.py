@@ -58,15 +58,16 @@ def main(minutes: float, rate: int) -> None:
     peaks = []
     with tempfile.TemporaryDirectory() as name, programs.sidecar(Path(name), {"queries": QUERIES}) as server:
         folder, pid, start = Path(name), server.program.process.pid, time.monotonic()
-        print("minute  peak memory MB  peak state MB")
+        print("minute  least memory MB  peak memory MB  peak state MB")
         for step in range(1, STEPS + 1):
-            memory = disk = 0.0
+            memory, disk = [], []
             while time.monotonic() - start < 60 * minutes * step / STEPS:
                 load.send(server.port, load.for_seconds(1, rate))
-                memory = max(memory, resident_megabytes(pid))
-                disk = max(disk, disk_megabytes(folder / "state"))
-            peaks.append((memory, disk))
-            print(f"{minutes * step / STEPS:6.1f}  {memory:14.1f}  {disk:13.1f}", flush=True)
+                memory.append(resident_megabytes(pid))
+                disk.append(disk_megabytes(folder / "state"))
+            peaks.append((max(memory), max(disk)))
+            minute = minutes * step / STEPS
+            print(f"{minute:6.1f}  {min(memory):15.1f}  {max(memory):14.1f}  {max(disk):13.1f}", flush=True)
         exact = server.program.wait_until(lambda: counted(folder) == load.records, 10, step=0.5)
         print(f"sent {load.records:,} records, counted {counted(folder):,}")
     early, late = peaks[: STEPS // 2], peaks[STEPS // 2 :]
