@@ -21,7 +21,7 @@ from sidecar.pipeline.rules import Fault, RuleError, Rules, rules_of
 from sidecar.pipeline.wiring import Wiring
 from sidecar.plugin_loading import load_plugin_dirs
 
-__all__ = ["ConfigError", "LoadedConfig", "load_config"]
+__all__ = ["ConfigError", "LoadedConfig", "load_config", "prepare_planning"]
 
 _OUTPUT_NAME = re.compile(r"\w[\w.-]{0,63}")
 _ONLY_FOR_SERVING = ("inputs", "outputs", "api", "state_dir")
@@ -53,10 +53,8 @@ def load_config(path: Path | str, *, serving: bool = True) -> LoadedConfig:
     if "inputs" in entries and is_blank(entries["inputs"][1]):
         del entries["inputs"]
     values = reader.fields(entries, Config, ())
-    set_file_root(base_dir)
-    plan_query.cache_clear()  # planning reads plugins and lookup files, which may have changed
     try:
-        load_plugin_dirs([base_dir / folder for folder in values.get("plugin_dirs", ())])
+        prepare_planning(base_dir, values.get("plugin_dirs", ()))
     except ValueError as error:
         reader.fault(("plugin_dirs",), error)
 
@@ -88,6 +86,13 @@ def load_config(path: Path | str, *, serving: bool = True) -> LoadedConfig:
     if faults:
         raise ConfigError(reader.describe(faults))
     return LoadedConfig(config, base_dir, rules, outputs, reader.describe(warnings))
+
+
+def prepare_planning(base_dir: Path, plugin_dirs: tuple[str, ...]) -> None:
+    """Raises ValueError if a plugin cannot be loaded."""
+    set_file_root(base_dir)
+    plan_query.cache_clear()  # planning reads plugins and lookup files, which may have changed
+    load_plugin_dirs([base_dir / folder for folder in plugin_dirs])
 
 
 def _read_output(reader: Reader, node: Node, context: Context) -> tuple[str, ConfiguredOutput | None]:

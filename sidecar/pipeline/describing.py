@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from sidecar.cluster import splitting
 from sidecar.engine.explain import explain
 from sidecar.pipeline.queries import SAMPLE_TARGET, PlannedQuery, plan_entry
 from sidecar.pipeline.wiring import Wiring
@@ -17,10 +18,12 @@ def queries_named(name: str, wiring: Wiring) -> list[PlannedQuery]:
     raise ValueError(f'no query is named "{name}"{did_you_mean(name, [*wiring.queries, *wiring.templates])}')
 
 
-def describe_query(query: PlannedQuery, wiring: Wiring) -> Iterator[str]:
+def describe_query(query: PlannedQuery, wiring: Wiring, clustered: bool = False) -> Iterator[str]:
     yield f"query {query.name}"
     if pattern := wiring.templates.get(query.entry):
         yield f"  from the template {query.entry}, for targets that match {pattern.text}"
+    if clustered:
+        yield f"  in the cluster it {splitting.describe(query.plan, wiring.declared)}"
     yield from _indented(_results(query, wiring, set(wiring.readers)))
     yield ""
     yield explain(query.plan, wiring.declared).rstrip()

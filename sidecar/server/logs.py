@@ -34,20 +34,19 @@ class _Allowance:
     latest: logging.LogRecord | None = None
 
 
+def kind_of(record: logging.LogRecord) -> object:
+    """Its `rate_key`, or for a warning or an error without one, its format string. None is not limited."""
+    return getattr(record, "rate_key", str(record.msg) if record.levelno >= logging.WARNING else None)
+
+
 class Handler(logging.Handler):
-    """A record's kind is its `rate_key`, or for a warning or an error without one, its format string.
-
-    `rate_key=None` exempts a record.
-    """
-
     def __init__(self, *, journald: bool) -> None:
         super().__init__()
         self._journald = journald
         self._kinds: dict[object, _Allowance] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
-        kind = getattr(record, "rate_key", str(record.msg) if record.levelno >= logging.WARNING else None)
-        if kind is not None:
+        if (kind := kind_of(record)) is not None:
             if kind not in self._kinds and len(self._kinds) >= _MOST_KINDS:
                 kind = "other"
             allowance = self._kinds.setdefault(kind, _Allowance(time.monotonic()))
@@ -89,8 +88,12 @@ class Handler(logging.Handler):
 def install() -> Handler:
     stream = os.fstat(sys.stderr.fileno())
     handler = Handler(journald=os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}")
+    send_to(handler)
+    return handler
+
+
+def send_to(handler: logging.Handler) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, format="%(message)s", force=True)
     for package in "sidecar", "sidecar_plugins":
         logging.getLogger(package).setLevel(logging.INFO)
     logging.captureWarnings(True)
-    return handler

@@ -7,9 +7,9 @@ import os
 import resource
 import signal
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import uvloop
 
@@ -20,21 +20,25 @@ from sidecar.server import logs, systemd
 from sidecar.server.core import Server
 from sidecar.store.frames import StateError
 
+if TYPE_CHECKING:
+    from sidecar.cluster.driver import Driver
+
 _log = logging.getLogger(__name__)
-_REFUSALS = ConfigError, StateError, OSError, ValueError
+REFUSALS = ConfigError, StateError, OSError, ValueError
 _UNLIMITED = {"rate_key": None}
 
 
 def serve(path: Path) -> NoReturn:
     handler = logs.install()
-    _tune_process()
+    tune_process()
     # Not uvloop.run, and no ordinary exit: both wait for threads that a plugin may have left hanging.
-    status = uvloop.new_event_loop().run_until_complete(_serve(path, handler))
+    with ExitStack() as resources:
+        status = uvloop.new_event_loop().run_until_complete(_serve(path, handler, resources))
     handler.summarise(older_than=0)
     os._exit(status)
 
 
-def _tune_process() -> None:
+def tune_process() -> None:
     # After each system call, the journal's thread waits this long for a busy loop to give up the GIL.
     sys.setswitchinterval(0.0005)
     # Window state is millions of small containers without cycles. Collecting often only rescans them.
@@ -44,13 +48,22 @@ def _tune_process() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
 
 
-async def _serve(path: Path, handler: logs.Handler) -> int:
+def _open(path: Path, resources: ExitStack) -> tuple[Server | Driver, ApiHost]:
+    loaded = load_config(path)
+    if loaded.config.cluster:
+        from sidecar.cluster.launch import launch
+
+        return launch(loaded, path, resources)
+    server = Server(loaded, systemd.inherited_sockets())
+    return server, ApiHost.of(server, path)
+
+
+async def _serve(path: Path, handler: logs.Handler, resources: ExitStack) -> int:
     try:
-        server = Server(load_config(path), systemd.inherited_sockets())
-        api = ApiHost.of(server, path)
+        server, api = _open(path, resources)
         async with api.applying(server.loaded.config.api):
             await server.start()
-    except _REFUSALS as error:
+    except REFUSALS as error:
         _log.error("%s", error)
         return 1
     gc.freeze()
@@ -76,23 +89,25 @@ async def _serve(path: Path, handler: logs.Handler) -> int:
     return 0
 
 
-def _announce_ready(server: Server, word: str) -> None:
+def _announce_ready(server: Server | Driver, word: str) -> None:
     status = f"{word}; queries: {len(server.rules.queries)}, outputs: {len(server.loaded.outputs)}"
     _log.info("%s", status)
     systemd.notify("READY=1", f"STATUS={status}")
 
 
-async def _reload_on(hangup: asyncio.Event, server: Server, api: ApiHost, path: Path) -> None:
+async def _reload_on(hangup: asyncio.Event, server: Server | Driver, api: ApiHost, path: Path) -> None:
     while await hangup.wait():
         hangup.clear()
         systemd.notify_reloading()
         try:
             loaded = load_config(path)
+            if loaded.config.cluster != server.loaded.config.cluster:
+                raise ValueError("cluster can only change with a restart")
             async with api.applying(loaded.config.api):
                 await server.reload(loaded)
         except Exception as error:
             counters.count("reloads", outcome="refused")
-            unexpected = not isinstance(error, _REFUSALS)
+            unexpected = not isinstance(error, REFUSALS)
             _log.error("reload refused, nothing changed: %s", error, exc_info=unexpected, extra=_UNLIMITED)
             systemd.notify("READY=1", "STATUS=running on the previous config; the log says why")
         else:

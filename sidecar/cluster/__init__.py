@@ -1,0 +1,6 @@
+"""One config on many cores. Only `driver`, `actors` and `connect` know of Ray.
+
+    senders -> shards (fold, or project) -> numbered shipments -> merger (windows, results, outputs)
+
+Shards and merger are each the ordinary server, around a pipeline that is as deterministic as the ordinary one.
+"""
