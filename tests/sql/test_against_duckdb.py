@@ -34,6 +34,7 @@ WINDOWS = {
     "TumblingWindow(ms, 2500, 700)": "SELECT *, ((ts - 700) // 2500 + 1) * 2500 + 700 AS e FROM t",
     "HoppingWindow(second, 10, 4)": "SELECT * FROM t, range(0, 400000, 4000) r(e) WHERE e - 10000 <= ts AND ts < e",
     "HoppingWindow(second, 3, 7)": "SELECT * FROM t, range(0, 400000, 7000) r(e) WHERE e - 3000 <= ts AND ts < e",
+    "HoppingWindow(second, 70, 1)": "SELECT * FROM t, range(0, 400000, 1000) r(e) WHERE e - 70000 <= ts AND ts < e",
     "CumulativeWindow(second, 30, 5)": """
         SELECT * FROM t, range(0, 400000, 5000) r(e) WHERE ts < e AND (e - 1) // 30000 = ts // 30000""",
     "SlidingWindow(second, 6)": """

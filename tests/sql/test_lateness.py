@@ -57,6 +57,15 @@ def test_forwarders_on_a_minute_flush_are_waited_for_and_then_forgotten():
     assert at - time <= 5000
 
 
+def test_a_slow_sender_revises_a_sent_window_that_follows_an_unsent_one():
+    run = Clocked("SELECT count(*) AS n FROM t GROUP BY HoppingWindow(second, 30, 10)")
+    run.feed(T + 15_000, [T + 15_000])
+    for now in (25_000, 27_000):
+        run.feed(T + now, [T + 1000])
+    run.advance(T + 200_000)
+    assert {time - T: row["n"] for _, time, row in run.sent} == {10_000: 2, 20_000: 3, 30_000: 3, 40_000: 1}
+
+
 def test_fixed_lateness():
     run = Clocked(COUNT, lateness=30_000)
     run.feed(T + 1000, [T + 1000])

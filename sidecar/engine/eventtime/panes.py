@@ -9,6 +9,7 @@ from sidecar.engine.emission import Emission
 from sidecar.engine.eventtime.grids import CumulativeGrid, HoppingGrid
 from sidecar.engine.eventtime.intake import LONGEST_DELAY, Intake
 from sidecar.engine.eventtime.ledger import Archive, Ledger
+from sidecar.engine.eventtime.merging import PaneMerger
 from sidecar.engine.eventtime.splitting import split
 from sidecar.engine.folder import Folder
 from sidecar.engine.operators.base import Operator
@@ -24,7 +25,19 @@ type Pane = tuple[Groups, dict[str, tuple[int, Record]]]
 class Panes(Operator):
     """A window is waiting for its end, overdue (it opened after its time had passed), or in the ledger."""
 
-    saved = ("intake", "ledger", "panes", "cold", "waiting", "queue", "overdue", "stale", "seen", "quiet")
+    saved = (
+        "intake",
+        "ledger",
+        "panes",
+        "cold",
+        "waiting",
+        "queue",
+        "overdue",
+        "stale",
+        "seen",
+        "quiet",
+        "newest_sent",
+    )
 
     def __init__(self, context: Context, selection: Selection, stream: Stream, window: EventWindow) -> None:
         self._context, self._stream, self._window = context, stream, window
@@ -45,8 +58,8 @@ class Panes(Operator):
         self.seen: dict[Hashable, int] = {}
         """For zero rows: the end of each group's last window with records."""
         self.quiet = Archive(context, "quiet")
-        self._running: tuple[int, Groups] | None = None
-        """The last cumulative window sent, to build the next on."""
+        self.newest_sent: int | None = None
+        self._merger = PaneMerger(self._add_pane, self.folder.merge, self._cumulative)
 
     @property
     def timing_matters(self) -> bool:
@@ -68,7 +81,8 @@ class Panes(Operator):
         if not windows:
             self._context.stats.filtered += records
             return ()
-        if number in self.panes and windows[0] in self.waiting:
+        is_ahead = self.newest_sent is None or self.newest_sent < windows[0]
+        if is_ahead and number in self.panes and windows[0] in self.waiting:
             return self.panes[number]
         if self.ledger.expired.touches(windows.start, windows.stop):
             return None
@@ -77,8 +91,7 @@ class Panes(Operator):
             self.cold.drop(number)
         if windows[0] in self.ledger.sent:
             self._context.stats.late += records
-        if self._running and number <= self._running[0]:
-            self._running = None
+        self._merger.changed(number)
         for window in windows:
             self._open(window, now)
         return self.panes[number]
@@ -168,6 +181,7 @@ class Panes(Operator):
     def _publish(self, window: int) -> list[Emission]:
         context = self._context
         groups = self._groups(window)
+        self.newest_sent = window if self.newest_sent is None else max(window, self.newest_sent)
         context.window_start, context.window_end = _, end = self.grid.bounds(window)
         expected = self._expected(window, end, groups) if context.settings.zero_rows else ()
         rows = [(end, key, row) for key, _, row in self.folder.lines(groups, expected)]
@@ -175,22 +189,16 @@ class Panes(Operator):
 
     def _groups(self, window: int) -> Groups:
         numbers = self.grid.panes(window)
-        groups: Groups = {}
         if len(numbers) == 1 and (only := self.panes.get(numbers[0])) and not only[1]:
             return only[0]
-        if self._running and self._running[0] in numbers[:-1]:
-            numbers, groups = range(self._running[0] + 1, numbers.stop), self._running[1]
-        for number in numbers:
-            if pane := self.panes.get(number) or self.cold.get(number):
-                self.folder.merge(groups, pane[0])
-                if kept := pane[1].values():
-                    projection = self._context.projection(self._stream.target)
-                    batch = Batch(
-                        projection.rows(row for _, row in kept), times=ListedTimes([time for time, _ in kept])
-                    )
-                    self._fold(batch, groups)
-        self._running = (window, groups) if self._cumulative else None
-        return groups
+        return self._merger.merged(numbers)
+
+    def _add_pane(self, groups: Groups, number: int) -> None:
+        if pane := self.panes.get(number) or self.cold.get(number):
+            self.folder.merge(groups, pane[0])
+            if kept := pane[1].values():
+                rows = self._context.projection(self._stream.target).rows(row for _, row in kept)
+                self._fold(Batch(rows, times=ListedTimes([time for time, _ in kept])), groups)
 
     def _expected(self, window: int, end: int, groups: Groups) -> list[Hashable]:
         """The groups that had records not long before this window. While there are any, windows go on."""
