@@ -7,8 +7,9 @@ from aiohttp import web
 
 from sidecar.api.backend import Backend, Catalog, Refusal, Tapped
 from sidecar.api.bodies import Bodies
+from sidecar.api.export import as_yaml
 from sidecar.api.json_api import method_handler
-from sidecar.api.registry import Registry, as_yaml, targets_of
+from sidecar.api.registry import Registry, targets_of
 from sidecar.config.schema import Query
 
 type ShortText = Annotated[str, msgspec.Meta(max_length=1000)]

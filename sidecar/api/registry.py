@@ -6,10 +6,8 @@ import re
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
-import yaml
 
 from sidecar.api.backend import Backend, Catalog, Refusal
 from sidecar.api.plans import plan_offered
@@ -87,7 +85,7 @@ class _Draft:
         """Returns the targets that it reads."""
         try:
             planned = plan_offered(name, query, self.catalog)
-        except RuleError as error:
+        except ValueError as error:
             raise Refusal(str(error)) from None
         return [] if is_template(query) else sorted(planned.plan.targets)
 
@@ -221,27 +219,3 @@ class Registry:
 def _require_open(catalog: Catalog, target: str) -> None:
     if target not in open_targets(catalog):
         raise Refusal(f"target name '{target}' not found")
-
-
-class _Dumper(yaml.SafeDumper):
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, "|" if "\n" in text else None)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
-def as_yaml(additions: Additions) -> str:
-    """What the API has added, to paste into the config file. Suspended queries are commented out."""
-
-    def dump(section: str, entries: Mapping[str, Any]) -> str:
-        plain = msgspec.json.decode(msgspec.json.encode({section: entries}))
-        return yaml.dump(plain, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
-
-    targets = {name: target for name, target in additions.targets.items() if target.fields}
-    running = {name: query for name, query in additions.queries.items() if name not in additions.suspended}
-    text = (dump("targets", targets) if targets else "") + dump("queries", running)
-    if additions.suspended:
-        resting = dump("queries", {name: additions.queries[name] for name in sorted(additions.suspended)})
-        text += "# Suspended:\n" + "".join(f"#{line}\n" for line in resting.splitlines()[1:])
-    return text

@@ -36,8 +36,10 @@ def command(seconds: float | None, rate: int) -> None:
         signal.signal(number, signal.default_int_handler)  # so that the server never outlives the demo
     with suppress(KeyboardInterrupt), TemporaryDirectory(prefix="sidecar-demo-") as folder:
         config = Path(shutil.copy(Path(traffic.__file__).with_name("demo.yaml"), folder))
-        [port] = _free_ports(1)
-        with _serving(config, port, {"SIDECAR_PORT": str(port)}) as server:
+        port, api_port, rpc_port = _free_ports(3)
+        ports = {"SIDECAR_PORT": port, "SIDECAR_API_PORT": api_port, "SIDECAR_RPC_PORT": rpc_port}
+        with _serving(config, [port, api_port], {name: str(each) for name, each in ports.items()}) as server:
+            click.echo(f"Console: http://127.0.0.1:{api_port}/", err=True)
             click.echo(f"Config:  {config}", err=True)
             click.echo(f"Sending {rate} access logs a second to 127.0.0.1:{port}. Ctrl-C stops.\n", err=True)
             sent = _send_traffic(server, port, rate, seconds)
@@ -51,13 +53,13 @@ def _free_ports(count: int) -> list[int]:
 
 
 @contextmanager
-def _serving(config: Path, port: int, settings: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
+def _serving(config: Path, ports: list[int], settings: dict[str, str]) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(
         [sys.executable, "-m", "sidecar", "run", config], env=os.environ | settings
     ) as server:
         try:
             deadline = time.monotonic() + _START_SECONDS
-            while not _is_listening(port):
+            while not all(map(_is_listening, ports)):
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise click.ClickException("the server did not start")
                 time.sleep(_TICK)

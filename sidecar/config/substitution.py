@@ -12,6 +12,11 @@ class Unavailable(ValueError):
     """The config may be right, and this machine just lacks the value."""
 
 
+def literally(text: str) -> str:
+    """What to write in a config for it to be read as `text`."""
+    return _REFERENCE.sub(lambda found: "$" + found[0], text)
+
+
 class Substitutions:
     def __init__(self, base_dir: Path) -> None:
         self._base_dir = base_dir

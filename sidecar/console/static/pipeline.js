@@ -10,10 +10,10 @@ const PAGES = { tag: "tap", target: "target", query: "query" };
 
 function graphOf({ tags, targets, queries, outputs, problems }) {
   const nodes = new Map();
-  const add = (kind, name, flow, note, onward) => {
+  const add = (kind, name, flow, note, onward, intake = flow?.total) => {
     const id = `${kind} ${name}`;
     const to = Object.entries(onward).flatMap(([next, names]) => names.map((each) => `${next} ${each}`));
-    nodes.set(id, { id, kind, name, flow, note, to, from: [] });
+    nodes.set(id, { id, kind, name, flow, intake, note, to, from: [] });
   };
   for (const { name, flow, targets: target, outputs: output, route } of tags) {
     add("tag", name, flow, `${count(flow.total)} in${route ? "" : " · no route"}`, { target, output });
@@ -24,7 +24,7 @@ function graphOf({ tags, targets, queries, outputs, problems }) {
   }
   for (const { name, received, rows, suspended, feeds, outputs: output } of queries) {
     const note = suspended ? "suspended" : `${count(received.total)} in → ${plural(rows.total, "row")}`;
-    add("query", name, suspended ? null : rows, note, { target: feeds, output });
+    add("query", name, suspended ? null : rows, note, { target: feeds, output }, received.total);
   }
   for (const { name, flow, type, queued_bytes, failures } of outputs) {
     const notes = [type, queued_bytes && `${size(queued_bytes)} queued`, failures && plural(failures, "failure")];
@@ -71,14 +71,19 @@ export function pipelinePicture() {
   function drawColumns() {
     const all = [...nodes.values()];
     const found = connected(nodes, all.filter((node) => contains(node.name, wanted)).map((node) => node.id));
-    // By order of magnitude, so that boxes of about the same weight do not trade places.
-    const weight = (node) => (node.problem ? 100 : Math.floor(Math.log10(node.flow?.total || 0.1)));
+    const troubled = connected(nodes, all.filter((node) => node.problem && node.kind !== "output").map((node) => node.id));
+    const places = new Map();
+    const place = (node) => Math.min(MOST_IN_COLUMN, ...node.from.map((id) => places.get(id) ?? MOST_IN_COLUMN));
+    // Totals count by order of magnitude, so that boxes of about the same weight do not trade places.
+    const weight = (node) => (node.problem ? 400 : troubled.has(node.id) ? 200 : 0)
+      + (place(node) < MOST_IN_COLUMN ? 100 : 0) + Math.floor(Math.log10(node.intake || 0.1));
     update(columns, Object.entries(COLUMNS).map(([kind, title]) => {
       const own = all.filter((node) => node.kind === kind && found.has(node.id));
-      const chosen = new Set(own.toSorted((a, b) => weight(b) - weight(a)).slice(0, MOST_IN_COLUMN));
-      return h("div.column", h("h3", title, h("span", count(own.length))),
-        own.filter((node) => chosen.has(node)).map(nodeElement),
-        own.length > chosen.size && h("small.rest", `and ${own.length - chosen.size} more`),
+      // Each box stands as near as it can to what feeds it, which keeps lines from crossing.
+      const chosen = own.toSorted((a, b) => weight(b) - weight(a)).slice(0, MOST_IN_COLUMN).sort((a, b) => place(a) - place(b));
+      chosen.forEach((node, index) => places.set(node.id, index));
+      return h("div.column", h("h3", title, h("span", count(own.length))), chosen.map(nodeElement),
+        own.length > chosen.length && h("small.rest", `and ${own.length - chosen.length} more`),
         !own.length && h("small.rest.none", "none"));
     }));
     drawLines();

@@ -3,7 +3,7 @@ import { count, plural, rate } from "./format.js";
 import { rowsTable } from "./results.js";
 import { get, post } from "./server.js";
 
-const FEW_QUERIES = 4;
+const FEW_QUERIES = 3;
 
 function readers({ queries, flow }) {
   if (!queries.length) return badge("no query", flow.total && "warn");
@@ -28,10 +28,10 @@ export function targetsPage(root) {
     const nothing = overview.targets.length ? "No target matches." : "A target shows here once a record or a query names it.";
     update(list, !found.length ? empty(nothing) : table([
       ["Target", (target) => link("target", target.name), "name"],
-      ["Read by", readers],
       ["Fields seen", (target) => count(target.fields), "number"],
       ["In", (target) => rate(target.flow), "number"],
       ["Records", (target) => count(target.flow.total), "number"],
+      ["Read by", readers],
     ], found));
   }
 
