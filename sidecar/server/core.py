@@ -45,7 +45,7 @@ _CLOCK_TOLERANCE = 5000
 
 
 class Server:
-    pipeline_type = Pipeline
+    pipeline_type: type[Pipeline] = Pipeline
 
     def __init__(self, loaded: LoadedConfig, inherited: Sequence[socket.socket] = ()) -> None:
         """Needs a running loop. Raises `StateError` if another process has the state directory."""
