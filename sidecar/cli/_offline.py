@@ -2,9 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Buffer, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from io import BufferedIOBase, BufferedReader, RawIOBase
+from io import BufferedIOBase
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -15,6 +15,7 @@ from sidecar import counters
 if TYPE_CHECKING:
     from sidecar.config.load import LoadedConfig
     from sidecar.engine.emission import QueryStats
+    from sidecar.values import Record
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE_OR_STDIN = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
@@ -35,36 +36,33 @@ def load_or_exit(path: Path, *, serving: bool) -> LoadedConfig:
         sys.exit(1)
 
 
-class _AsOpened(RawIOBase):
-    """A file without what is appended later: resent dead letters may be added to the same file again."""
+def read_tables(loaded: LoadedConfig) -> dict[str, list[Record]]:
+    if not loaded.config.tables:
+        return {}
+    from sidecar.files.tables import read_table
 
-    def __init__(self, file: BufferedIOBase, size: int) -> None:
-        self._file, self._left = file, size
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Buffer) -> int:
-        count = self._file.readinto(memoryview(buffer)[: self._left])
-        self._left -= count
-        return count
+    tables = {}
+    for name, table in loaded.config.tables.items():
+        try:
+            tables[name] = read_table(table, loaded.base_dir)
+        except (OSError, ValueError) as error:
+            raise click.ClickException(f"tables.{name}: {error}") from None
+    return tables
 
 
 @contextmanager
 def open_lines(path: Path) -> Iterator[BufferedIOBase]:
-    """`-` is standard input, and a name that ends in .gz is gzip."""
+    """`-` is standard input."""
     if str(path) == "-":
         yield cast(BufferedIOBase, sys.stdin.buffer)
         return
-    import gzip
-    import zlib
+    from sidecar.files.opening import FileError, open_file
 
     try:
-        with path.open("rb") as file:
-            stream = BufferedReader(_AsOpened(file, path.stat().st_size)) if path.is_file() else file
-            yield gzip.GzipFile(fileobj=stream) if path.suffix == ".gz" else stream
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise click.ClickException(f"{path}: {error}") from None
+        with open_file(path) as stream:
+            yield stream
+    except FileError as error:
+        raise click.ClickException(str(error)) from None
 
 
 class BadLines:
@@ -73,7 +71,7 @@ class BadLines:
     def __init__(self) -> None:
         self.count = 0
 
-    def report(self, path: Path, number: int, cause: str) -> None:
+    def report(self, path: Path | str, number: int, cause: str) -> None:
         self.count += 1
         if self.count <= _MOST_LINES_SHOWN:
             click.echo(f"{'standard input' if str(path) == '-' else path}:{number}: {cause}", err=True)

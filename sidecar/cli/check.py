@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from sidecar.cli._offline import FILE, load_or_exit, plural
+from sidecar.cli._offline import FILE, load_or_exit, plural, read_tables
 
 
 @click.command()
@@ -12,6 +12,7 @@ from sidecar.cli._offline import FILE, load_or_exit, plural
 def command(config: Path) -> None:
     """Validate CONFIG and its queries, without opening a port."""
     loaded = load_or_exit(config, serving=True)
+    read_tables(loaded)
     for warning in loaded.warnings:
         click.echo(f"warning: {warning}", err=True)
     rules = loaded.rules

@@ -14,6 +14,7 @@ from sidecar.cli._offline import (
     drop_summary,
     load_or_exit,
     open_lines,
+    read_tables,
     silence_log,
 )
 from sidecar.values import Record
@@ -54,7 +55,8 @@ def command(config: Path, events: Path, start: int | None, until: int | None) ->
 
     if start is not None and until is not None and until < start:
         raise click.UsageError("--until is before --start")
-    simulation = Simulation(load_or_exit(config, serving=False).rules, start, until)
+    loaded = load_or_exit(config, serving=False)
+    simulation = Simulation(loaded.rules, start, until, read_tables(loaded))
     silence_log()
     bad_lines = BadLines()
     encode_lines, write = msgspec.json.Encoder().encode_lines, sys.stdout.buffer.write

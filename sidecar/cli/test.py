@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from sidecar import counters
-from sidecar.cli._offline import drop_summary, silence_log
+from sidecar.cli._offline import drop_summary, read_tables, silence_log
 
 _COLOURS = {"- ": "red", "+ ": "green"}
 
@@ -42,10 +42,11 @@ def _run_file(path: Path) -> list[bool]:
     except ConfigError as error:
         click.echo(f"{click.style('FAIL', 'red')} {path}\n{error}")
         return [False]
-    outcomes = []
+    outcomes, tables = [], read_tables(suite.loaded)
     for index, scenario in enumerate(suite.scenarios):
         counters.totals.clear()
-        simulation = Simulation(suite.loaded.rules, scenario.start_time, scenario.time_of(scenario.until))
+        until = scenario.time_of(scenario.until)
+        simulation = Simulation(suite.loaded.rules, scenario.start_time, until, tables)
         diff = differences(scenario, simulation)
         verdict = click.style("FAIL", "red") if diff else click.style("ok  ", "green")
         click.echo(f"{verdict} {suite.where(('tests', index))} {scenario.name}")

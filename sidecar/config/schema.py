@@ -70,6 +70,8 @@ class Table(Section, frozen=True):
     """A reference file that queries may read."""
 
     path: str
+    header: bool | None = None
+    """Whether CSV or TSV starts with its columns' names. It does, unless that row looks like data."""
 
 
 class Config(Section, frozen=True):

@@ -1,13 +1,14 @@
 """Replaces `*` in a step with the fields that later steps read, so that no more is decoded or stored."""
 
-from sidecar.language.plan import INTERNAL, Field, Selection, Stage, Stream
+from sidecar.language.plan import INTERNAL, Field, Plan, Selection, Stream
 from sidecar.language.scope import Relation
 from sidecar.language.tree import Column, Expr, MapOf, walk
 from sidecar.records.batch import Path
 from sidecar.records.projection import WHOLE
 
 
-def narrow(stages: list[Stage]) -> None:
+def narrow(plan: Plan) -> None:
+    stages = plan.stages
     for index, stage in reversed(list(enumerate(stages))):
         if stage.into and stage.into.startswith(INTERNAL) and not stage.selection.distinct:
             readers = [
@@ -21,6 +22,17 @@ def narrow(stages: list[Stage]) -> None:
             }
             if WHOLE not in paths:
                 _narrow_columns(stage.selection, paths)
+    for name, table in plan.table_plans.items():
+        paths = {
+            leaf.path
+            for stream in plan.streams
+            for expansion in stream.expansions
+            for leaf in stream.reads
+            if expansion.table == name and isinstance(leaf, Field) and leaf.source == expansion.source
+        }
+        if () not in paths:
+            _narrow_columns(table.stages[-1].selection, paths)
+        narrow(table)
 
 
 def _narrow_columns(selection: Selection, paths: set[Path]) -> None:

@@ -14,6 +14,8 @@ INTERNAL = "#"
 """Starts the name of a stream that runs between two stages of one query."""
 FILE = "dfs:"
 """Starts the name of a target or table that is a file."""
+BOX = "$"
+"""The only column of a row that stands for a bare value, as Jaql's may."""
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class SqlPlanner:
         windows = {stage.selection.window.kind for stage in self._plan.stages if stage.selection.window}
         if self._settings.zero_rows and not windows & {"hopping", "cumulative"}:
             raise QueryError("zero_rows needs a tumbling, hopping or cumulative window")
-        narrow(self._plan.stages)
+        narrow(self._plan)
         return self._plan
 
     def _union(self, union: Union, into: str | None) -> None:

@@ -113,6 +113,8 @@ class SelectPlanner:
             return Op("timestamp", (Op("window_end", ()) if in_window else _row_time(binder, expr.at),))
         if isinstance(expr, tree.Subquery):
             raise QueryError("in this dialect a subquery stands in FROM or WITH, and is then joined", expr.at)
+        if isinstance(expr, Op) and expr.op == "record":  # Jaql's `$`
+            return binder.record_or_value(tree.Star(expr.args[0]))
         if not isinstance(expr, Call):
             return None
         name = expr.name.lower()

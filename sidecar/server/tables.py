@@ -9,45 +9,46 @@ import msgspec
 
 from sidecar import counters
 from sidecar.config.load import LoadedConfig
-from sidecar.values import Record
+from sidecar.config.schema import Table
 
 _log = logging.getLogger(__name__)
 
-type _Stamp = tuple[int, int, int] | None
+type _Stamp = list[tuple[int, int, int]] | None
 
 
-def _stamp(path: Path) -> _Stamp:
+def _stamp(table: Table, base_dir: Path) -> _Stamp:
+    from sidecar.files.opening import find_files
+
     try:
-        status = path.stat()
-    except OSError:
+        statuses = [path.stat() for path in find_files(base_dir / table.path, base_dir)]
+    except OSError, ValueError:
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return [(status.st_ino, status.st_size, status.st_mtime_ns) for status in statuses]
 
 
-def _packed(path: Path) -> bytes:
-    try:
-        return msgspec.msgpack.encode(msgspec.json.Decoder(Record).decode_lines(path.read_bytes()))
-    except msgspec.DecodeError as error:
-        raise ValueError(f"{path}: {error}") from None
+def _packed(table: Table, base_dir: Path) -> bytes:
+    from sidecar.files.tables import read_table
+
+    return msgspec.msgpack.encode(read_table(table, base_dir))
 
 
 class TableFiles:
     def __init__(self, loaded: LoadedConfig) -> None:
-        self._paths = {name: loaded.base_dir / table.path for name, table in loaded.config.tables.items()}
-        self._read = {name: _stamp(path) for name, path in self._paths.items()}
+        self._tables = {name: (table, loaded.base_dir) for name, table in loaded.config.tables.items()}
+        self._read = {name: _stamp(*table) for name, table in self._tables.items()}
         self._seen = dict(self._read)
 
     async def read_all(self) -> dict[str, bytes]:
-        return {name: await asyncio.to_thread(_packed, path) for name, path in self._paths.items()}
+        return {name: await asyncio.to_thread(_packed, *table) for name, table in self._tables.items()}
 
     async def reload_changed(self, load: Callable[[str, bytes], None]) -> None:
         """A file is read once it has looked the same twice, so not while it is being written."""
-        for name, path in self._paths.items():
-            previous, self._seen[name] = self._seen[name], _stamp(path)
+        for name, table in self._tables.items():
+            previous, self._seen[name] = self._seen[name], _stamp(*table)
             if self._seen[name] == previous != self._read[name]:
                 self._read[name] = previous
                 try:
-                    load(name, await asyncio.to_thread(_packed, path))
+                    load(name, await asyncio.to_thread(_packed, *table))
                 except (OSError, ValueError) as error:
                     counters.count("table_failures", table=name)
                     _log.error("table %s keeps its old rows: %s", name, error)

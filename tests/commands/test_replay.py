@@ -69,8 +69,8 @@ def test_skipped_records_are_summed_up(replay):
 
 
 def test_a_bad_line_is_named_and_costs_only_itself(replay, monkeypatch):
-    monkeypatch.setattr("sidecar.simulation.event_lines._BLOCK_SIZE", 64)
-    monkeypatch.setattr("sidecar.simulation.event_lines.LONGEST_LINE", 500)
+    monkeypatch.setattr("sidecar.files.lines.BLOCK_SIZE", 64)
+    monkeypatch.setattr("sidecar.files.lines.LONGEST_LINE", 500)
     bad = ['{"time": 1', '{"tag": "t", "record": {}}', '{"time": "01/02/2024", "tag": "t", "record": {}}']
     bad += ['{"time": 1, "tag": "t", "record": []}', "hello", "x" * 2000]
     result = replay(COUNT, LINES.replace("\n", "\n" + "\n".join(bad) + "\n", 1) + "last")
@@ -95,7 +95,7 @@ QUERIES = [
 
 @pytest.mark.parametrize("seed", range(25))
 def test_rows_are_those_of_sending_each_event_alone(replay, monkeypatch, seed):
-    monkeypatch.setattr("sidecar.simulation.event_lines._BLOCK_SIZE", 4000)
+    monkeypatch.setattr("sidecar.files.lines.BLOCK_SIZE", 4000)
     rng = random.Random(seed)
     routes = [{"match": "more.a", "target": "a", "exclude": rng.choice([[], ["k"]])}]
     routes[0]["copy_to"] = rng.choice([[], ["c"]])

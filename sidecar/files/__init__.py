@@ -1,0 +1,1 @@
+"""Reading data files, and running one-off queries over them."""
