@@ -10,12 +10,12 @@ import traceback
 from pathlib import Path
 
 from bench import report
-from bench.cells import files, footprint, latency, operators, outputs, rpc, throughput
+from bench.cells import console, files, footprint, latency, operators, outputs, rpc, throughput
 from bench.run import Run
 
 CELLS = {
     name: cell
-    for module in (throughput, latency, footprint, files, outputs, rpc, operators)
+    for module in (throughput, latency, footprint, files, outputs, rpc, console, operators)
     for name, cell in module.CELLS.items()
 }
 

@@ -2,5 +2,5 @@
 
     senders -> shards (fold, or project) -> numbered shipments -> merger (windows, results, outputs)
 
-Shards and merger are each the ordinary server, around a pipeline that is as deterministic as the ordinary one.
+Shards and merger are each the ordinary server, around a deterministic pipeline of their own.
 """

@@ -50,7 +50,7 @@ class _Actor[Running: Server]:
         self._version = 0
         self._has_tried = False
 
-    def _create(self, loaded: LoadedConfig) -> Running:
+    def _create(self, loaded: LoadedConfig, *links: Any) -> Running:
         raise NotImplementedError
 
     @property
@@ -59,12 +59,12 @@ class _Actor[Running: Server]:
             raise Unavailable("it is starting")
         return self._server
 
-    async def configure(self, setup: Setup) -> Additions:
+    async def configure(self, setup: Setup, *links: Any) -> Additions:
         """Start or reload. Raises ValueError, having changed nothing."""
         if setup.version != self._version:
             try:
                 loaded = setup.load()
-                await (self._server.reload(loaded) if self._server else self._start(loaded))
+                await (self._server.reload(loaded) if self._server else self._start(loaded, links))
             except REFUSALS as error:
                 raise ValueError(str(error)) from None
             self._version = setup.version
@@ -76,11 +76,11 @@ class _Actor[Running: Server]:
         await self._running.durable()
         return self._running.additions
 
-    async def _start(self, loaded: LoadedConfig) -> None:
+    async def _start(self, loaded: LoadedConfig, links: tuple[Any, ...]) -> None:
         if self._has_tried:
             os._exit(1)  # a server that failed half way is not safe to start again; Ray makes a new process
         self._has_tried = True
-        server = self._create(loaded)
+        server = self._create(loaded, *links)
         await server.start()
         server.crashed.add_done_callback(self._crash)
         self._server = server
@@ -103,12 +103,9 @@ class _Actor[Running: Server]:
 
 
 class ShardActor(_Actor[ShardServer]):
-    def __init__(self, index: int, merger: Any) -> None:
-        super().__init__()
-        self._index, self._merger = index, merger
-
-    def _create(self, loaded: LoadedConfig) -> ShardServer:
-        return ShardServer(loaded, self._index, self._deliver)
+    def _create(self, loaded: LoadedConfig, *links: Any) -> ShardServer:
+        index, self._merger = links
+        return ShardServer(loaded, index, self._deliver)
 
     async def _deliver(self, *args: Any) -> Any:
         try:
@@ -131,7 +128,7 @@ class ShardActor(_Actor[ShardServer]):
 
 
 class MergerActor(_Actor[MergerServer]):
-    def _create(self, loaded: LoadedConfig) -> MergerServer:
+    def _create(self, loaded: LoadedConfig, *links: Any) -> MergerServer:
         return MergerServer(loaded)
 
     async def pulse(self) -> Pulse:

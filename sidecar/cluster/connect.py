@@ -56,7 +56,8 @@ def _start(workers: int, folder: str) -> None:
 
     # Even without the dashboard and usage reports, Ray's API server asks the clouds' metadata addresses where
     # it runs, and no option stops that. Finding a TPU does the same, so Ray is told there is no accelerator.
-    with mock.patch.object(Node, "start_api_server"):
+    # The autoscaler's monitor would only hold a fixed port.
+    with mock.patch.object(Node, "start_api_server"), mock.patch.object(Node, "start_monitor"):
         ray.init(
             "local",
             num_cpus=workers,

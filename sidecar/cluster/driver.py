@@ -33,7 +33,8 @@ class Driver:
         self._state = StateDirectory(loaded.base_dir / loaded.config.state_dir)
         if (self._state.path / "journal").exists():
             _log.warning("%s holds a single process's state, which a cluster leaves alone", self._state.path)
-        here, self._nodes = ray.util.get_node_ip_address(), _cores_by_node()
+        here: str = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+        self._nodes = _cores_by_node()
         self._placement_path = self._state.path / "placement.json"
         self._placement = Placement.read(self._placement_path)
         self._placement.fit(options, {None if node == here else node: n for node, n in self._nodes.items()})

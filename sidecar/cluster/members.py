@@ -23,11 +23,12 @@ _RETRY_DELAY = 2.0
 
 
 class Member:
-    def __init__(self, name: str, node: str, actor: type, *args: Any) -> None:
-        self.name, self.node = name, node
+    def __init__(self, name: str, node: str, actor: type, *links: Any) -> None:
+        """`links` go with each setup: Ray cannot restart an actor whose constructor was given a handle."""
+        self.name, self.node, self._links = name, node, links
         # An address, unlike a node's id, is the same when the node comes back.
         remote: Any = ray.remote(num_cpus=0, max_restarts=-1, resources={f"node:{node}": 0.0001})
-        self.handle = remote(actor).remote(*args)
+        self.handle = remote(actor).remote()
         self.setup: Setup | None = None
         """What it should be running."""
         self.pulse = Pulse()
@@ -56,7 +57,7 @@ class Member:
     async def configure(self, setup: Setup | None = None) -> None:
         """Bring it in line with `self.setup`, or with a new one that replaces it if all goes well."""
         async with self._configuring:
-            additions = await self.call("configure", setup := setup or self.setup)
+            additions = await self.call("configure", setup := setup or self.setup, *self._links)
             self.setup = setup
             self.on_configured(additions)
         await self.listen()

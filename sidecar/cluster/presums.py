@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
 from sidecar.cluster.messages import Item, Lateness, Overdue, Partial, QueryId
 from sidecar.engine.context import Context
@@ -41,7 +41,7 @@ class Idle(Operator):
 class Presum(Operator):
     """Holds each window's groups until its last instant, when nothing more can be on time for it."""
 
-    saved: tuple[str, ...] = ("held",)  # type: ignore[misc]
+    saved: ClassVar[tuple[str, ...]] = ("held",)
 
     def __init__(self, place: tuple[QueryId, int], operator: Batched | Panes) -> None:
         self._place = place

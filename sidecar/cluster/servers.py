@@ -107,7 +107,7 @@ class MergerServer(_Member):
         self.tell(encode(Roster(self.loaded.config.cluster.shards)))
 
     async def deliver(self, consignment: bytes, shard: int, has: int) -> tuple[int, bytes | None] | None:
-        """None means "not now". Otherwise it is on disk: the advice's hash, and the advice if that is news."""
+        """None means "not now". Once it is on disk: the advice's hash, and the advice if that is news."""
         if self.unready or not self.pipeline.has_room_for(shard):
             return None
         self.tell(consignment)

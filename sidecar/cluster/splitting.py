@@ -49,4 +49,4 @@ def _obstacle(selection: Selection, operator: Operator) -> str | None:
 def describe(plan: Plan, declared: Declared) -> str:
     if why := obstacle(Query("explain", plan, Surroundings(declared=declared), 0)):
         return f"runs on the merger, and shards ship the fields that it reads: {why}"
-    return "splits, and shards ship one partial per window and group: its windows are fixed and its aggregates merge"
+    return "splits, into one partial per shard, window and group: its aggregates merge in fixed windows"
