@@ -9,13 +9,13 @@ import textwrap
 import traceback
 from pathlib import Path
 
-from bench import report
+from bench import cluster, report
 from bench.cells import console, files, footprint, latency, operators, outputs, rpc, throughput
 from bench.run import Run
 
 CELLS = {
     name: cell
-    for module in (throughput, latency, footprint, files, outputs, rpc, console, operators)
+    for module in (throughput, latency, footprint, files, outputs, rpc, console, operators, cluster)
     for name, cell in module.CELLS.items()
 }
 
@@ -35,7 +35,13 @@ def _options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--fluent-bit", type=Path, metavar="PATH", help="a Fluent Bit binary to run on the same bytes")
-    add("--only", type=_cells_named, nargs="+", metavar="CELL", help="cells, or groups: untidy, output, epl")
+    add(
+        "--only",
+        type=_cells_named,
+        nargs="+",
+        metavar="CELL",
+        help="cells, or groups: untidy, output, epl, cluster",
+    )
     add("--seed", type=int, default=1, metavar="N", help="picks the data")
     add("--seconds", type=float, default=3, metavar="S", help="how long each load runs")
     add("--megabytes", type=int, default=200, metavar="MB", help="the size of the JSON-lines files")

@@ -30,6 +30,11 @@ def _listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+def cpu_seconds(pid: int) -> float:
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, after_name[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def peak_megabytes(pid: int) -> float:
     """Zero once the process has ended. (`getrusage` would report a peak inherited from the benchmark.)"""
     _, found, rest = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
@@ -47,8 +52,7 @@ class Program:
             self.process = subprocess.Popen(command, cwd=folder, stdout=stdout, stderr=stderr)
 
     def cpu_seconds(self) -> float:
-        after_name = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, after_name[11:15])) / os.sysconf("SC_CLK_TCK")
+        return cpu_seconds(self.process.pid)
 
     def peak_megabytes(self) -> float:
         return peak_megabytes(self.process.pid)

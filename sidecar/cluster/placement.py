@@ -31,7 +31,7 @@ class Placement(msgspec.Struct, forbid_unknown_fields=True):
         sync_path(path.parent)
 
     def fit(self, options: Cluster, cores: Mapping[str | None, float]) -> None:
-        """Drop shards, or add them where the fewest share a core. Raises StateError rather than lose records."""
+        """Drop shards, or add them where the fewest share a core. Raises rather than lose records."""
         kept = [node if options.address else None for node in self.shards[: options.shards]]
         left = [index for index, node in enumerate(self.shards) if kept[index : index + 1] != [node]]
         if left and not self.drained:
