@@ -158,6 +158,12 @@ AGGREGATES: dict[str, Definition] = {
     "collect": _pairs(
         "Collect([x])", "All records, or values, in time order.", keeps.PAIRS, "in_time_order({0})"
     ),
+    "sorted": _pairs(
+        "sorted(x [DESC], …)",
+        "All records, in that order.",
+        keeps.PAIRS,
+        "([pair[1] for pair in top({0}, {rows}, {p})] or None)",
+    ),
     "collecttop": _pairs(
         "CollectTop(n) OVER (ORDER BY …)",
         "The first `n` records, as `{Rank, Value}`.",

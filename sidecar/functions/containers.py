@@ -28,6 +28,14 @@ def size(array: Container) -> int:
     return len(array)
 
 
+@built_in("typeof")
+def type_name(value: Value) -> str | None:
+    """`String`, `Long`, `Double`, `Boolean`, `List` or `Map`."""
+    return {str: "String", int: "Long", float: "Double", bool: "Boolean", list: "List", dict: "Map"}.get(
+        type(value)
+    )
+
+
 @built_in(".isEmpty")
 def is_empty(value: TextOrContainer) -> bool:
     """Whether a string, array or map holds nothing."""

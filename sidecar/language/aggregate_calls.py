@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 from sidecar.aggregates.table import AGGREGATES, ALIASES
 from sidecar.functions.table import find_aggregate
-from sidecar.language.constants import check_arity, constant_of, whole_constant
+from sidecar.language.constants import check_arity, constant_of, period_of, whole_constant
 from sidecar.language.errors import QueryError
 from sidecar.language.plan import Aggregate
-from sidecar.language.tree import Call, Constant, Expr, Op, Period, Star, all_of
+from sidecar.language.tree import Call, Constant, Expr, Op, Ordering, Period, Star, all_of
 
 if TYPE_CHECKING:
     from sidecar.language.binder import Binder
@@ -91,10 +91,16 @@ def _arguments(binder: Binder, call: Call, name: str) -> tuple[str, tuple[Expr, 
             return name, (binder.bind(given[0]), value(1)), None, ()
         case "rate":
             takes(1, 2)
-            if isinstance(period := given[0], Period) and period.millis and not period.months:
+            period = period_of(given[0]) if isinstance(given[0], Constant) else given[0]
+            if isinstance(period, Period) and period.millis and not period.months:
                 return " recent rate", (Op("now", ()),), period.millis, given[1:]
             amount = Op("positive", (binder.bind(given[1]),)) if given[1:] else Constant(1)
             return name, (Op("array", (binder.bind(given[0]), amount)),), None, ()
+        case "sorted":
+            takes(1, 16)
+            order = [item if isinstance(item, Ordering) else Ordering(item) for item in given]
+            ranks = Op("array", tuple(binder.bind(item.expr) for item in order))
+            return name, (ranks, value(len(given))), tuple(item.descending for item in order), ()
         case "collecttop" | "topone":
             takes(*(1, 1) if name == "collecttop" else (0, 0))
             over = call.over

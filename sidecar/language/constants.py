@@ -53,3 +53,15 @@ def check_arity(call: Call, least: int, most: int | None, usage: str) -> None:
 def check_plain(call: Call) -> None:
     if call.distinct or call.filter or call.over:
         raise QueryError(f"{call.name} takes no DISTINCT, FILTER or OVER", call.at)
+
+
+def period_of(expr: Expr) -> Period:
+    seconds = None if isinstance(expr, Period) else constant_of(expr)
+    period = (
+        Period(0, round(seconds * 1000))
+        if seconds and type(seconds) in (int, float) and abs(seconds) < 4e9
+        else expr
+    )
+    if not isinstance(period, Period) or (period.months <= 0 and period.millis <= 0):
+        raise QueryError("a period of at least 1 msec is needed here, such as 10 sec", expr.at)
+    return period

@@ -5,13 +5,14 @@ from itertools import count
 
 from sidecar.language import tree
 from sidecar.language.binder import Binder
-from sidecar.language.clauses import bare_parts, plan_clauses
-from sidecar.language.constants import check_arity, check_plain, whole_constant
+from sidecar.language.clauses import plan_clauses
+from sidecar.language.constants import check_arity, check_plain, period_of, whole_constant
+from sidecar.language.crontab import Crontab
 from sidecar.language.errors import QueryError
+from sidecar.language.esper_forms import bind_esper_form, has_aggregate
 from sidecar.language.pattern_tree import Pattern, Recognize
 from sidecar.language.patterns import PatternPlanner
 from sidecar.language.plan import (
-    Aggregate,
     Join,
     JoinStep,
     Lookup,
@@ -21,16 +22,16 @@ from sidecar.language.plan import (
     Selection,
     SourcePlan,
     Stream,
-    leaves_in,
     sources_in,
 )
 from sidecar.language.printing import reprint
 from sidecar.language.recognize import RecognizePlanner
+from sidecar.language.row_rules import choose_rows
 from sidecar.language.scope import Relation, Scope
 from sidecar.language.subqueries import plan_lookup
 from sidecar.language.tags import Tag, bind_group_method, events_of
 from sidecar.language.tree import Call, Constant, Expr, Node, Select, all_of, conjuncts
-from sidecar.language.views import period_of, plan_views
+from sidecar.language.views import plan_views
 
 _FURTHEST_PRIOR = 100_000
 
@@ -46,11 +47,12 @@ class EplPlanner:
         selection = plan_clauses(_with_stars_spelt_out(select, binder.scope), source, binder, reprint)
         if isinstance(source, Join):
             _order_inner_join(source, selection.where)
-        if rate := select.output:
-            every = rate.every if isinstance(rate.every, tree.Period) else Constant(rate.every, at=rate.at)
-            period_of(every)
+        if (rate := select.output) and not isinstance(rate.every, Crontab):
+            period_of(Constant(rate.every, at=rate.at) if isinstance(rate.every, int) else rate.every)
+        if select.side == "rstream":
+            selection.columns = tree.rewrite(selection.columns, _without_window)
         selection.output, selection.leaving, selection.lookups = rate, select.side == "rstream", self.lookups
-        _choose_rows(selection, select)
+        choose_rows(selection, select)
         return selection
 
     def stream(self, source: tree.Source, scope: Scope) -> Stream:
@@ -113,12 +115,17 @@ class EplPlanner:
                     raise QueryError("a subquery reads one target, and holds no other subquery", expr.at)
                 inner = Binder(Scope(outer=binder.scope), self._special)
                 stream = self.stream(select.source, inner.scope)
-                _need_window(stream, select.source, "a subquery")
                 self.lookups.append(lookup := plan_lookup(expr, stream, inner, binder))
+                if lookup.outer or not has_aggregate(select.columns):
+                    _need_window(stream, select.source, "a subquery")
                 return LookupRef(len(self.lookups) - 1, lookup.outer)
+            case tree.Name((alias,)) if len(binder.scope.relations) > 1:
+                relation = binder.scope.relation(alias)
+                if relation and relation.names[1:] and relation.names[0] == alias:
+                    return relation.read(())
             case Call(name) if name.lower() in {"prior", "prev", "prevtail", "prevcount", "prevwindow"}:
                 return _earlier(binder, expr, name.lower())
-        return bind_group_method(binder, expr)
+        return bind_esper_form(binder, expr) or bind_group_method(binder, expr)
 
 
 def _with_stars_spelt_out(select: Select, scope: Scope) -> Select:
@@ -143,39 +150,22 @@ def _earlier(binder: Binder, call: Call, how: str) -> Expr:
         if (back := whole_constant(index, "the distance")) > _FURTHEST_PRIOR:
             raise QueryError(f"prior reaches at most {_FURTHEST_PRIOR:,} events back", index.at)
         return relations[0].carry(Prior(stream.id, back, expr))
-    if not stream.views or binder.scope.outer:
-        raise QueryError(
-            f"{how} needs a window in the main query, such as .win:length(2); prior needs none", call.at
-        )
+    if binder.scope.outer:
+        raise QueryError(f"{how} is not supported in a subquery; use nth(x, n) or first(x)", call.at)
+    if not stream.views:
+        raise QueryError(f"{how} needs a window, such as .win:length(2); prior needs none", call.at)
     stream.looks_back = True
     return Previous(stream.id, how, binder.bind(index), expr)
+
+
+def _without_window(part: Node) -> Node | None:
+    """An event that has left has no window to look back in."""
+    return Constant(None) if isinstance(part, Previous) else None
 
 
 def _need_window(stream: Stream, source: tree.Source, where: str) -> None:
     if not stream.views and not stream.unidirectional:
         raise QueryError(f"{where} needs a window, such as .win:time(1 min) or .std:lastevent()", source.at)
-
-
-def _choose_rows(selection: Selection, select: Select) -> None:
-    """A row is about a group when every bare field occurs in a key; otherwise it is about an event."""
-    bare = bare_parts(selection)
-    in_keys = set(leaves_in(selection.keys))
-    if not (selection.keys or selection.aggregates) or not set(leaves_in(tuple(bare))) <= in_keys:
-        if selection.grouping_sets:
-            raise QueryError(
-                "with ROLLUP, CUBE or GROUPING SETS, each field must be a key or in an aggregate", select.at
-            )
-        return
-
-    def sample(part: Node) -> Node | None:
-        if part in selection.keys or isinstance(part, Aggregate):
-            return part
-        return Aggregate(" sample", (part,)) if part in bare else None
-
-    selection.per_event = False
-    selection.columns, selection.having, selection.order = tree.rewrite(
-        (selection.columns, selection.having, selection.order), sample
-    )
 
 
 def _order_inner_join(join: Join, where: Expr | None) -> None:

@@ -73,6 +73,11 @@ class ExpressionBuilder(Transformer[Token, Any]):
     def items(self, *items: object) -> tuple[object, ...]:
         return items
 
+    def maybe(self, part: object = None) -> object:
+        return part
+
+    clause = maybe
+
     def number(self, token: Token) -> Expr:
         return Constant(number_of(token), at=at(token))
 
@@ -120,7 +125,17 @@ class ExpressionBuilder(Transformer[Token, Any]):
         only: Expr | None,
         over: tree.Over | None,
     ) -> Expr:
-        return tree.Call(" ".join(name.split()), args or (), bool(distinct), only, over, at=at(name))
+        once = words(distinct or "") == "distinct"
+        return tree.Call(" ".join(name.split()), args or (), once, only, over, at=at(name))
+
+    def dynamic(self, field: Expr) -> Expr:
+        return tree.Call("nullable", (field,), at=field.at)
+
+    def member_value(self, name: Token, value: Expr | None) -> tree.Column:
+        return tree.Column(value or self.name(name), unquote_name(name), at=at(name))
+
+    def map_of(self, token: Token, *members: tree.Column) -> Expr:
+        return tree.MapOf(members, at=at(token))
 
     def over(
         self, partition: Exprs | None, order: tuple[tree.Ordering, ...] | None, *rest: Expr | None
@@ -184,7 +199,11 @@ class ExpressionBuilder(Transformer[Token, Any]):
             return Subquery(
                 among, "all" if every else "any", _SPELLINGS.get(op, str(op)), operand, at=among.at
             )
-        return Op("and" if every else "or", tuple(self.binary(operand, op, item) for item in among))
+        if (_SPELLINGS.get(op, op), every) in {("=", False), ("!=", True)}:
+            return _negated(quantifier if every else None, Op("in", (operand, *among), at=operand.at))
+        arrays = (item.args if isinstance(item, Op) and item.op == "array" else (item,) for item in among)
+        tests = tuple(self.binary(operand, op, item) for items in arrays for item in items)
+        return Op("and" if every else "or", tests or (Constant(every),), at=operand.at)
 
     def case(
         self,
@@ -197,7 +216,7 @@ class ExpressionBuilder(Transformer[Token, Any]):
 
     def cast(self, _: Token, expr: Expr, to: Token, size: tuple[Token, ...] | None) -> Expr:
         digits = tuple(whole_number(part) for part in size or () if part.type == "NUMBER")
-        return tree.Cast(expr, str(to), digits, at=at(to))
+        return tree.Cast(expr, to.removeprefix("java.lang."), digits, at=at(to))
 
     def tuple_of(self, first: Expr | None, rest: Exprs | None) -> Expr:
         return Op("tuple", (first, *rest), at=first.at) if first and rest else Op("tuple", ())
@@ -208,5 +227,7 @@ class ExpressionBuilder(Transformer[Token, Any]):
     def scalar_subquery(self, select: Select) -> Expr:
         return Subquery(select, at=select.at)
 
-    def exists(self, select: Select) -> Expr:
-        return Subquery(select, "exists", at=select.at)
+    def exists(self, subject: Select | Expr) -> Expr:
+        if isinstance(subject, Select):
+            return Subquery(subject, "exists", at=subject.at)
+        return Op("is not", (self.dynamic(subject), Constant(None)), at=subject.at)

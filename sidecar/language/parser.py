@@ -17,6 +17,7 @@ from sidecar.suggest import nearest
 LONGEST_QUERY = 200_000
 DEEPEST_NESTING = 40
 LONGEST_CHAIN = 150
+MOST_NODES = 200_000
 
 _GRAMMARS = ("select.lark", "expression.lark", "pattern.lark")
 _KEYWORDS = (
@@ -25,6 +26,13 @@ _KEYWORDS = (
     "THEN", "ELSE", "AND", "seconds", "minutes", "hours", "days", "events", "unidirectional",
     "MEASURES", "PATTERN", "DEFINE", "UNTIL", "MATCH_RECOGNIZE",
 )  # fmt: skip
+_UNSUPPORTED = {
+    r"insert\s+into\b": "INSERT INTO is not supported; give the query the group LOOPBACK(target)",
+    r"(?:create|context|expression|on|update)\b(?=\s+\w)": "only SELECT statements are supported",
+    r"@\w": "annotations such as @Hint and @consume are not supported; remove this one",
+    r"(?<==)>": "lambdas (x => …) are not supported",
+    r"when\s+(?:terminated|count_|last_output)": "OUTPUT WHEN is not supported; use EVERY or AT",
+}
 
 
 def parse(text: str) -> Script:
@@ -65,6 +73,11 @@ def _explain(error: UnexpectedInput, text: str, keywords: tuple[str, ...]) -> Qu
     ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
     at = len(text.rstrip()) if ended else error.pos_in_stream or 0
     word = re.match(r"\w{0,60}", text[at:])[0] or text[at : at + 1]  # type: ignore[index]
+    for construct, message in _UNSUPPORTED.items():
+        if re.compile(construct, re.IGNORECASE).match(text, at) and (
+            word.lower() != "on" or not text[:at].strip()
+        ):
+            return QueryError(message, at)
     # A misspelt keyword often passes for an alias, so that the parser stumbles one word later.
     before = re.search(r"(\w+)\s*$", text[max(0, at - 80) : at])
     suspects = [(word, at), *([(before[1], max(0, at - 80) + before.start())] if before else [])]
@@ -79,7 +92,9 @@ def _explain(error: UnexpectedInput, text: str, keywords: tuple[str, ...]) -> Qu
 
 def _check_depth(root: Node) -> None:
     pending = [(root, 0, 0)]
-    while pending:
+    for _ in range(MOST_NODES):
+        if not pending:
+            return
         current, nesting, depth = pending.pop()
         if nesting > DEEPEST_NESTING:
             raise QueryError(f"the query nests more than {DEEPEST_NESTING} levels deep", current.at)
@@ -88,6 +103,7 @@ def _check_depth(root: Node) -> None:
         for child in children(current):
             chained = _is_sum(current) and _is_sum(child) and child is next(children(current))
             pending.append((child, nesting + (not chained), depth + 1))
+    raise QueryError(f"written out, the query has more than {MOST_NODES:,} parts")
 
 
 def _is_sum(candidate: Node) -> bool:

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 from sidecar.language import pattern_tree as nodes
 from sidecar.language.binder import Binder
-from sidecar.language.constants import constant_of
+from sidecar.language.constants import constant_of, period_of
 from sidecar.language.errors import QueryError
 from sidecar.language.pattern_tree import Part, PatternMatches
 from sidecar.language.plan import Stream, leaves_in
 from sidecar.language.scope import Relation, Scope
 from sidecar.language.tags import Tag, bind_inside_match, events_of
 from sidecar.language.tree import Column, Expr, MapOf, Period, walk
-from sidecar.language.views import period_of
 from sidecar.records.batch import Path
 
 type _Tags = dict[str, Tag]

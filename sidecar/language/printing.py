@@ -1,6 +1,7 @@
 """An expression reprinted as Norikra does it, to name a column that has no alias."""
 
 from sidecar.language import tree
+from sidecar.language.aggregate_calls import builtin_aggregate
 from sidecar.language.tree import Expr, Op
 from sidecar.records.batch import Path
 from sidecar.values import to_text
@@ -27,10 +28,11 @@ def reprint(expr: Expr | None) -> str:
         case tree.Period(months, millis):
             return f"{months} months" if months else f"{millis / 1000:g} seconds"
         case tree.Name(path):
-            return path_text(path)
+            return "current_timestamp()" if path == ("current_timestamp",) else path_text(path)
         case tree.Call(name, (only,)) if name.lower() == "nullable":
             return reprint(only)
         case tree.Call(name, args, distinct):
+            name = name[1:] if name.lower() in {"fmin", "fmax"} else name
             return f"{name if ' ' in name else name.lower()}({'distinct ' * distinct}{_listed(args)})"
         case tree.Method(receiver, name, args):
             return f"{reprint(receiver)}.{name}({_listed(args)})"
@@ -38,10 +40,14 @@ def reprint(expr: Expr | None) -> str:
             return f"cast({reprint(operand)},{to})"
         case tree.Case(subject, branches, otherwise):
             parts = [reprint(subject)] if subject else []
-            parts += [f"when {reprint(when)} then {reprint(then)}" for when, then in branches]
-            return " ".join(["case", *parts, *([f"else {reprint(otherwise)}"] if otherwise else []), "end"])
+            parts += [f"when {reprint(when)} then {_operand(then)}" for when, then in branches]
+            return " ".join(["case", *parts, *([f"else {_operand(otherwise)}"] if otherwise else []), "end"])
+        case tree.Subquery(select, "scalar") if len(select.columns) == 1:
+            return select.columns[0].alias or reprint(select.columns[0].expr)
         case tree.Subquery():
             return "subselect"
+        case tree.MapOf(columns):
+            return f"new{{{','.join(f'{item.alias}={reprint(item.expr)}' for item in columns)}}}"
         case tree.Ordering(inner):
             return reprint(inner)
         case Op():
@@ -53,14 +59,15 @@ def _listed(args: tuple[Expr, ...]) -> str:
     return ",".join(map(reprint, args))
 
 
+def _operand(expr: Expr, level: int = 1) -> str:
+    own = _PRECEDENCE.get(expr.op, _COMPARISON) if isinstance(expr, Op) else level
+    bracketed = own < level or (isinstance(expr, tree.Call) and builtin_aggregate(expr))
+    return f"({reprint(expr)})" if bracketed else reprint(expr)
+
+
 def _operation(expr: Op) -> str:
     level = _PRECEDENCE.get(expr.op, _COMPARISON)
-    parts = [
-        f"({reprint(arg)})"
-        if isinstance(arg, Op) and _PRECEDENCE.get(arg.op, _COMPARISON) < level + bool(index)
-        else reprint(arg)
-        for index, arg in enumerate(expr.args)
-    ]
+    parts = [_operand(arg, level) for arg in expr.args]
     match expr.op, expr.args:
         case "not", (Op("in" | "like" | "regexp") as inner,):
             return _operation(inner).replace(f" {inner.op} ", f" not {inner.op} ", 1)

@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from sidecar.functions.table import find_aggregate, find_function
-from sidecar.language.aggregate_calls import builtin_aggregate
 from sidecar.language.binder import Binder
-from sidecar.language.constants import check_arity, check_plain, constant_of, whole_constant
+from sidecar.language.constants import check_arity, check_plain, constant_of, period_of, whole_constant
 from sidecar.language.errors import QueryError
+from sidecar.language.esper_forms import is_aggregate
 from sidecar.language.pattern_tree import RECENT, Measure, Recognize, RowMatches, RowVariable, Tagged, Total
 from sidecar.language.plan import Field, aggregates_in
 from sidecar.language.row_states import most_rows, row_states
 from sidecar.language.scope import Relation, Scope
 from sidecar.language.tags import Tag, bind_inside_match
 from sidecar.language.tree import Call, Column, Constant, Expr, MapOf, Name, Node, Op, rewrite, walk
-from sidecar.language.views import period_of
 from sidecar.records.batch import Path
 from sidecar.suggest import did_you_mean
 
@@ -118,7 +116,7 @@ class RecognizePlanner:
         return rewrite(bound, earlier) if back else bound
 
     def _in_measure(self, binder: Binder, expr: Node) -> Expr | None:
-        if not isinstance(expr, Call) or not _is_aggregate(expr):
+        if not isinstance(expr, Call) or not is_aggregate(expr):
             return bind_inside_match(binder, expr)
         names = {found.path[0] for found in walk(expr) if isinstance(found, Name)} & self._tags.keys()
         if len(names) != 1:
@@ -131,7 +129,3 @@ class RecognizePlanner:
 
 def _is_tagged(part: Node) -> bool:
     return isinstance(part, Tagged)
-
-
-def _is_aggregate(call: Call) -> bool:
-    return bool(builtin_aggregate(call) or (not find_function(call.name) and find_aggregate(call.name)))

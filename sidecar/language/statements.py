@@ -53,6 +53,9 @@ class StatementBuilder(PatternBuilder):
     def column(self, expr: Expr, alias: str | None = None) -> tree.Column:
         return tree.Column(expr, alias, at=expr.at)
 
+    def named_star(self, star: Expr, name: Token) -> tree.Column:
+        return self.column(star, unquote_name(name))
+
     def alias(self, token: Token) -> str:
         return unquote_string(token) if token.type == "STRING" else unquote_name(token)
 
@@ -94,9 +97,15 @@ class StatementBuilder(PatternBuilder):
     def apply(self, token: Token, items: Expr, alias: str) -> tree.Apply:
         return tree.Apply(items, alias, token.lower().startswith("outer"), at=at(token))
 
-    def output(self, token: Token, mode: Token | None, every: tree.Period | Token) -> tree.OutputRate:
+    def amount(self, written: tree.Period | Token) -> tree.Period | int:
+        return whole_number(written) if isinstance(written, Token) else written
+
+    def output(self, token: Token, after: Any, mode: Token | None, every: Any) -> tree.OutputRate:
         name: Any = words(mode or "every")
-        return tree.OutputRate(name, whole_number(every) if isinstance(every, Token) else every, at=at(token))
+        return tree.OutputRate(name, every, after, at=at(token))
+
+    def output_after(self, token: Token, after: tree.Period | int) -> tree.OutputRate:
+        return self.output(token, after, None, 1)
 
     def limit(self, count: Token, offset: Token | None) -> tuple[int, int]:
         return whole_number(count), whole_number(offset) if offset else 0

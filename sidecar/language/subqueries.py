@@ -7,6 +7,7 @@ from sidecar.language.binder import Binder
 from sidecar.language.clauses import split_equalities
 from sidecar.language.errors import QueryError
 from sidecar.language.plan import Aggregate, Lookup, Stream, aggregates_in, leaves_in, sources_in
+from sidecar.language.printing import reprint
 from sidecar.language.tree import Case, Constant, Expr, Node, Op, Star, Subquery, all_of, conjuncts
 
 _OPPOSITES = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
@@ -46,11 +47,15 @@ def _value(subquery: Subquery, binder: Binder) -> Expr:
         return Constant(1)
     if len(columns) == 1:
         return binder.record_or_value(columns[0].expr)
-    if subquery.mode != "scalar" or not all(column.alias for column in columns):
-        raise QueryError(
-            "a subquery selects one value, or several that are each named with AS", columns[1].at
-        )
-    return binder.bind(tree.MapOf(columns))
+    if subquery.mode != "scalar":
+        raise QueryError("this subquery must select one value", columns[1].at)
+    named = (
+        column
+        if isinstance(column.expr, Star)
+        else replace(column, alias=column.alias or reprint(column.expr))
+        for column in columns
+    )
+    return binder.bind(tree.MapOf(tuple(named)))
 
 
 def _with_bare_fields_sampled(value: Expr, stream: Stream) -> Expr:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sidecar.language.binder import Binder
 from sidecar.language.errors import QueryError
+from sidecar.language.esper_forms import bind_esper_form
 from sidecar.language.pattern_tree import Tagged
 from sidecar.language.plan import Stream
 from sidecar.language.printing import path_text
@@ -71,4 +72,4 @@ def bind_inside_match(binder: Binder, expr: Node) -> Expr | None:
         "prevwindow",
     }:
         raise QueryError(f"{expr.name} cannot stand in {binder.clause or 'MEASURES'}", expr.at)
-    return bind_group_method(binder, expr)
+    return bind_esper_form(binder, expr) or bind_group_method(binder, expr)

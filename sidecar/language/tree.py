@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, dataclass_transform
 
+from sidecar.language.crontab import Crontab
 from sidecar.records.batch import Path
 
 type JoinKind = Literal["inner", "left", "right", "full"]
@@ -163,7 +164,8 @@ class Apply(Node):
 @node
 class OutputRate(Node):
     mode: Literal["every", "first", "last", "all", "snapshot"]
-    every: Period | int
+    every: Period | int | Crontab
+    after: Period | int | None = None
 
 
 @node

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from sidecar.language.binder import Binder
-from sidecar.language.constants import check_arity, constant_of, whole_constant
+from sidecar.language.constants import check_arity, constant_of, period_of, whole_constant
 from sidecar.language.errors import QueryError
 from sidecar.language.plan import View
-from sidecar.language.tree import Call, Constant, Expr, Ordering, Period
+from sidecar.language.tree import Call, Constant, Ordering
 from sidecar.suggest import did_you_mean
 
 VIEWS = {
@@ -29,6 +29,17 @@ VIEWS = {
     "ext:sort": "size, order…",
     "ext:rank": "key…, size, order…",
 }
+_UNSUPPORTED = {
+    "std:size": "select count(*)",
+    "std:merge": "leave it out: the groups' windows are read together",
+    "stat:uni": "select avg, stddev, var, sum and count",
+    "stat:weighted_avg": "select sum(x * weight) / sum(weight)",
+    "stat:linest": "work the slope out from sums",
+    "stat:correl": "work the correlation out from sums",
+    "ext:time_order": "use win:ext_timed, or the sql dialect, which puts records in time order",
+    "win:expr": "use win:length or win:ext_timed",
+    "win:expr_batch": "use win:length_batch or win:ext_timed_batch",
+}
 _FLOW = ("FORCE_UPDATE", "START_EAGER")
 
 
@@ -42,20 +53,10 @@ def plan_views(calls: tuple[Call, ...], binder: Binder) -> tuple[View, ...]:
     return views
 
 
-def period_of(expr: Expr) -> Period:
-    seconds = None if isinstance(expr, Period) else constant_of(expr)
-    period = (
-        Period(0, round(seconds * 1000))
-        if seconds and type(seconds) in (int, float) and abs(seconds) < 4e9
-        else expr
-    )
-    if not isinstance(period, Period) or (period.months <= 0 and period.millis <= 0):
-        raise QueryError("a period of at least 1 msec is needed here, such as 10 sec", expr.at)
-    return period
-
-
 def _plan_view(call: Call, binder: Binder) -> View:
     full = call.name.lower()
+    if full in _UNSUPPORTED:
+        raise QueryError(f"{full} is not supported; {_UNSUPPORTED[full]}", call.at)
     if full not in VIEWS:
         raise QueryError(f'unknown window "{call.name}"{did_you_mean(full, VIEWS)}', call.at)
     name, args, spec = full.split(":")[1], call.args, VIEWS[full]

@@ -21,7 +21,8 @@ from sidecar.records.batch import Batch
 
 def _build_source(context: Context, selection: Selection) -> Source:
     if isinstance(selection.source, Join):
-        return Joined(context, selection.source, needs_leaving(selection))
+        shown = bool(selection.output and selection.output.mode == "snapshot")
+        return Joined(context, selection.source, needs_leaving(selection), shown)
     return build_source(context, selection.source)
 
 
@@ -44,14 +45,16 @@ class Continuous(Operator):
             retains=source.retains,
             transient=source.transient,
         )
-        self.rate = Rate(selection, selection.output, self.selector) if selection.output else None
+        self.rate = (
+            Rate(selection, selection.output, self.selector, context.now) if selection.output else None
+        )
         filters = tuple(stream.filter for stream in selection.streams)
         self._filters_look_up = any(isinstance(found, LookupRef) for found in walk(filters))
 
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
         fed = [subquery for subquery in self.subqueries if subquery.source.readers[0].stream.target == target]
         if fed and self._filters_look_up:
-            # A filter runs over a whole batch at once, but must see the subquery as of each record.
+            # A filter runs over a whole batch at once, but must see the subquery as each record finds it.
             singles = (batch.take([index]) for index in range(len(batch.rows)))
             return emitted([line for single in singles for line in self._feed(target, single, fed, now)], now)
         return emitted(self._feed(target, batch, fed, now), now)
@@ -72,7 +75,7 @@ class Continuous(Operator):
     def finish(self, now: int) -> list[Emission]:
         end = max(now, self.source.due() or now) if self._batches() else now
         emissions = emitted(self._select(self.source.flush(end), end), end)
-        if self.rate:
+        if self.rate and not self.rate.is_muted(end):
             end = max(end, self.rate.due or end)
             emissions += emitted(arrange(self._selection, self.rate.release(end)), end)
         return emissions
@@ -91,11 +94,9 @@ class Continuous(Operator):
     def _feed(self, target: str, batch: Batch, fed: list[Subquery], now: int) -> list[Line]:
         readers = [reader for reader in self.source.readers if reader.stream.target == target]
         theirs = [(subquery, subquery.source.readers[0].read(batch, now)) for subquery in fed]
-        if not readers or self._filters_look_up:
+        if not readers:
             for subquery, events in theirs:
                 subquery.apply(subquery.source.push(target, zip(events), now))
-            theirs = []
-        if not readers:
             return []
         arrivals: Iterable[Arrival] = zip(*(reader.read(batch, now) for reader in readers), strict=True)
         for subquery, events in theirs:

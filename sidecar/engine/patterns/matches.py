@@ -2,14 +2,14 @@
 
 import heapq
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from sidecar.engine.codegen.code import Bindings, Code, stream_bindings
 from sidecar.engine.codegen.expressions import Compiler
 from sidecar.engine.codegen.writer import Writer
 from sidecar.engine.context import Context, Event
-from sidecar.engine.sources.base import Arrival, Source
+from sidecar.engine.sources.base import Source
 from sidecar.engine.sources.reader import prior_leaves, write_values
 from sidecar.engine.state import Stateful, weigh
 from sidecar.language.pattern_tree import RECENT, Matches, Tagged
@@ -106,14 +106,13 @@ class Matching(Source):
         writer.line(f"return (serial, context.now, {values})")
         return writer.compile()
 
-    def _within_budget(self, arrivals: Iterable[Arrival]) -> Iterator[Event]:
+    def _within_budget[T](self, items: Iterator[T]) -> Iterator[T]:
         """The query's budget is checked between batches, which is too late for attempts that double."""
-        events = (arrival[0] for arrival in arrivals if arrival[0])
-        for event in events:
+        for item in items:
             if self.work > self.weigh_at:
                 if weigh(self) > self._context.settings.memory:
                     why = "its pattern has more waiting attempts than its memory budget holds"
-                    self._context.drop("over_budget", 1 + sum(1 for _ in events), why)
+                    self._context.drop("over_budget", 1 + sum(1 for _ in items), why)
                     return
                 self.weigh_at = self.work + _WORK_BETWEEN_WEIGHINGS
-            yield event
+            yield item

@@ -12,7 +12,7 @@ from sidecar.engine.patterns import steps
 from sidecar.engine.patterns.matches import Matching, Tags, Timers, tag_bindings
 from sidecar.engine.patterns.steps import Step
 from sidecar.engine.periods import earliest, shift
-from sidecar.engine.sources.base import Arrival, stream_window
+from sidecar.engine.sources.base import Arrival, only_events, stream_window
 from sidecar.engine.sources.reader import Reader
 from sidecar.engine.views.base import Update
 from sidecar.language import pattern_tree as nodes
@@ -48,7 +48,7 @@ class PatternSource(Matching):
         self.timers.add(time, step.number, run)
 
     def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterator[Update]:
-        return self._updates(self._offer[target](self._within_budget(arrivals), self.found))
+        return self._updates(self._offer[target](self._within_budget(only_events(arrivals)), self.found))
 
     def due(self) -> int | None:
         return earliest(self.timers.due(), self.window.due(), self.began if self.found else None)
@@ -56,7 +56,7 @@ class PatternSource(Matching):
     def expire(self, now: int) -> Iterator[Update]:
         if (due := self.window.due()) is not None and due <= now:
             yield from self.window.expire(now)
-        for number, run in self.timers.take(now):
+        for number, run in self._within_budget(self.timers.take(now)):
             self.steps[number].ring(run)
         yield from self._updates([None])
 
@@ -153,6 +153,8 @@ class PatternSource(Matching):
             for part, step, lasts in self._awaited
             if part.target == stream.target
         ]
+        # When one event fits several parts, the most specific goes first, as in Esper.
+        awaited.sort(key=lambda item: -len(_conditions(item[0])))
         with writer.block("for e in events"):
             for part, step, _ in awaited:
                 key = (

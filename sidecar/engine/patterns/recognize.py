@@ -12,7 +12,7 @@ from sidecar.engine.codegen.writer import Writer
 from sidecar.engine.context import Context, Event
 from sidecar.engine.patterns.matches import Matching, Tags, Timers, extended, tag_bindings
 from sidecar.engine.periods import earliest, shift
-from sidecar.engine.sources.base import Arrival, Windowed
+from sidecar.engine.sources.base import Arrival, Windowed, only_events
 from sidecar.engine.views.base import Update
 from sidecar.engine.views.build import key_reader
 from sidecar.language.pattern_tree import RECENT, Measure, RowMatches, Tagged, Total
@@ -50,7 +50,8 @@ class RecognizeSource(Matching):
         self._blank = (None,) * matches.slots
 
     def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterator[Update]:
-        return self._updates(filter(None, map(self.rows.window.insert, self._within_budget(arrivals))))
+        events = self._within_budget(only_events(arrivals))
+        return self._updates(filter(None, map(self.rows.window.insert, events)))
 
     def due(self) -> int | None:
         return earliest(self.timers.due(), self.rows.due())
@@ -114,23 +115,24 @@ class RecognizeSource(Matching):
     def _accept(self, key: Hashable, moved: list[_Attempt], event: Event) -> list[Event]:
         """Report or hold the matches among `moved`, and take out of it the attempts that they rule out."""
         written, states, now = self._written, self._states, self._context.now
-        events, last_start = [], None
-        for state, first, tags in tuple(moved):
-            if states[state].accepts is None:
+        events, reported, start = [], None, None
+        for attempt in tuple(moved):
+            state, first, tags = attempt
+            if states[state].accepts is None or (first[0] == start and not written.all_matches):
                 continue
-            due = shift(first[1], written.interval) if written.interval else now
+            start, due = first[0], shift(first[1], written.interval) if written.interval else now
             if due > now or self._batches:
                 self._hold(key, first, (tags, event), due)
                 if not written.all_matches:
-                    moved[:] = self._preferred(moved, (state, first, tags))
+                    moved[:] = self._preferred(moved, attempt)
             else:
                 self.serial += 1
                 events.append(self._event(tags, event, self.serial, self.priors))
-                last_start = first[0]
-            if not written.all_matches:
+                reported = start
+            if written.skip == "past last row" and not written.all_matches:
                 break
-        if last_start is not None:
-            moved[:] = self._unskipped(moved, last_start, event[0])
+        if reported is not None:
+            moved[:] = self._unskipped(moved, reported, event[0])
         return events
 
     def _hold(self, key: Hashable, first: Event, match: _Match, due: int) -> None:
@@ -146,7 +148,7 @@ class RecognizeSource(Matching):
 
     def _preferred(self, moved: list[_Attempt], match: _Attempt) -> list[_Attempt]:
         """The attempts that could replace a held match, or be reported beside it."""
-        place = next(index for index, attempt in enumerate(moved) if attempt[2] is match[2])
+        place = next(index for index, attempt in enumerate(moved) if attempt is match)
         state, overlaps = self._states[match[0]], self._written.skip != "past last row"
         later = [attempt for attempt in moved[place:] if overlaps and attempt[1][0] != match[1][0]]
         return [*moved[: place + bool(state.accepts)], *later]
@@ -161,8 +163,9 @@ class RecognizeSource(Matching):
         return [self._event(*match, serial, self.priors) for serial, match in numbered]
 
     def _unskipped(self, attempts: list[_Attempt], first: int, last: int) -> list[_Attempt]:
-        skip = self._written.skip
-        resume = last + 1 if skip == "past last row" else first + (skip == "to next row")
+        resume = {"past last row": last + 1, "to next row": first + 1, "to current row": 0}[
+            self._written.skip
+        ]
         return [attempt for attempt in attempts if attempt[1][0] >= resume]
 
     def _forget(self, event: Event) -> None:

@@ -1,7 +1,7 @@
 """What every source does, and the simplest one: a stream through its window."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 from sidecar.engine.codegen.code import Bindings, stream_bindings
@@ -45,6 +45,11 @@ class Source(Stateful, ABC):
     def horizon(self) -> int | None: ...
 
 
+def only_events(arrivals: Iterable[Arrival]) -> Iterator[Event]:
+    """The events of a source that has one reader for the target."""
+    return filter(None, map(itemgetter(0), arrivals))
+
+
 def stream_window(context: Context, stream: Stream) -> Window:
     bindings = stream_bindings(stream, "e")
     window = build_window(
@@ -65,7 +70,7 @@ class Windowed(Source):
         self.removes, self.retains = self.window.removes, bool(stream.views)
 
     def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterable[Update]:
-        return filter(None, map(self.window.insert, filter(None, map(itemgetter(0), arrivals))))
+        return filter(None, map(self.window.insert, only_events(arrivals)))
 
     def due(self) -> int | None:
         return self.window.due()

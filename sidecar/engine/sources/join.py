@@ -1,6 +1,6 @@
 """EPL's join: an event that enters one side meets the present contents of the others."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any
 
 from sidecar.engine.context import Context, Event
@@ -19,7 +19,9 @@ class Joined(Source):
 
     saved = ("sides", "matcher", "made")
 
-    def __init__(self, context: Context, join: Join, tracks_leaving: bool) -> None:
+    def __init__(self, context: Context, join: Join, tracks_leaving: bool, shown: bool) -> None:
+        """If the contents are `shown`, an outer join's NULL rows come and go with the other sides' events."""
+        self._revises = shown and any(step.kind != "inner" for step in join.steps)
         self.sides = tuple(build_source(context, stream) for stream in join.streams)
         self.readers = tuple(reader for side in self.sides for reader in side.readers)
         self.bindings = row_bindings(join.streams, "e[2]")
@@ -89,6 +91,8 @@ class Joined(Source):
                     for row in matcher.rows_with(side, event):
                         identity = tuple([part[0] for part in row])
                         entering[identity] = (identity, now, row)
+        if self.removes and self._revises:
+            leaving += self._revise(entering, leaving, now)
         if self.removes:
             for identities in entering:
                 for made, part in zip(self.made, identities, strict=True):  # type: ignore[call-overload]
@@ -96,8 +100,22 @@ class Joined(Source):
                         made.setdefault(part, {})[identities] = None
         return (list(entering.values()), leaving) if entering or leaving else None
 
+    def _revise(self, entering: dict[Any, Event], leaving: list[Event], now: int) -> list[Event]:
+        """Brings up to date the rows of every event that has gained or lost a partner."""
+        changed = [*entering, *(event[0] for event in leaving)]
+        stale: list[Event] = []
+        for side, identity in dict.fromkeys(pair for identities in changed for pair in enumerate(identities)):
+            if event := self.matcher.members[side].get(identity):
+                rows = {tuple([part[0] for part in row]): row for row in self.matcher.rows_with(side, event)}
+                made = self.made[side].get(identity, {})
+                entering |= {key: (key, now, row) for key, row in rows.items() if key not in made}
+                stale += self._retract([key for key in made if key not in rows])
+        return stale
+
     def _take_back(self, side: int, event: Event) -> list[Event]:
-        rows = self.made[side].pop(event[0], {})
+        return self._retract(self.made[side].pop(event[0], {}))
+
+    def _retract(self, rows: Collection[Any]) -> list[Event]:
         for identities in rows:
             for made, part in zip(self.made, identities, strict=True):
                 if part in made:

@@ -28,7 +28,8 @@ class Subquery(Stateful):
         self._spellings = [Aggregate(" tally", (key,)) for key in own]
         kept = [] if lookup.residual else [*aggregates_in(lookup.result), *self._spellings]
         kept += [self._events] if lookup.residual or own else []
-        self._grouping = Grouping((Op("joint key", own),), (), kept, Mode.SLIDING)
+        mode = Mode.SLIDING if self.source.removes else Mode.RUNNING
+        self._grouping = Grouping((Op("joint key", own),), (), kept, mode)
         self._update, self._evaluate = self._compile_update(), self._compile_evaluate()
 
     def apply(self, updates: Iterable[Update]) -> None:
@@ -48,10 +49,11 @@ class Subquery(Stateful):
                 if condition := all_of([*conditions, *filter(None, [lookup.local])]):
                     writer.line(f"if not {compiler.test(condition)}: continue")
                 grouping.write_add(compiler, "e[0]")
-                writer.line(f"held[e[0]] = {held}")
-            with writer.block("for e in leaving"):
-                writer.line(f"if e[0] not in held: continue\n{held} = held.pop(e[0])")
-                grouping.write_remove(writer, "e[0]", None, keep=False)
+                writer.line(f"held[e[0]] = {held}" if self.source.removes else "")
+            if self.source.removes:
+                with writer.block("for e in leaving"):
+                    writer.line(f"if e[0] not in held: continue\n{held} = held.pop(e[0])")
+                    grouping.write_remove(writer, "e[0]", None, keep=False)
         return writer.compile()
 
     def _compile_evaluate(self) -> Callable[..., Any]:

@@ -11,7 +11,8 @@ from sidecar.engine.periods import shift
 from sidecar.engine.views import sliding
 from sidecar.engine.views.base import Window
 from sidecar.engine.views.batch import BatchWindow
-from sidecar.engine.views.composite import Intersection, Lookback, PerKey, Union
+from sidecar.engine.views.composite import Intersection, PerKey, Union
+from sidecar.engine.views.lookback import Lookback
 from sidecar.functions.timestamps import parse_timestamp
 from sidecar.language.plan import View
 from sidecar.language.tree import Expr
@@ -29,11 +30,12 @@ def build_window(
     looks_back: bool = False,
 ) -> Window:
     makers = [_maker(context, view, bindings) for view in views if view.name != "groupwin"]
+    place = _place_reader(context, views[-1], bindings) if looks_back else _newest_first
 
     def make() -> Window:
         parts = tuple(maker() for maker in makers) or (Window(),)
         window = parts[0] if len(parts) == 1 else Union(parts) if union else Intersection(parts)
-        return Lookback(window) if looks_back else window
+        return Lookback(window, place, any(view.batches for view in views)) if looks_back else window
 
     if views and views[0].name == "groupwin":
         return PerKey(key_reader(context, views[0].keys, bindings), make)
@@ -101,6 +103,18 @@ def _rank_reader(context: Context, view: View, bindings: Bindings) -> Callable[[
         return " + ".join(f"{ranker}({value})" for ranker, value in zip(rankers, values, strict=True))
 
     return compile_function(context, bindings, write, "rank")
+
+
+def _newest_first(event: Event) -> tuple[Any, ...]:
+    return (-event[0],)
+
+
+def _place_reader(context: Context, view: View, bindings: Bindings) -> Callable[[Event], tuple[Any, ...]]:
+    """The order in which `prev` counts events."""
+    if not view.order:
+        return _newest_first
+    rank, ties = _rank_reader(context, view, bindings), 1 if view.keys else -1
+    return lambda event: (*rank(event), ties * event[0])
 
 
 def _reverse_key(value: Any) -> tuple[Any, ...]:

@@ -1,9 +1,7 @@
 """Windows made of other windows."""
 
 import heapq
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import islice
 from typing import Any
 
 from sidecar.engine.context import Event
@@ -182,50 +180,3 @@ class PerKey(Window):
             self.armed[key] = due
             self._order += 1
             heapq.heappush(self.timers, (due, self._order, key))
-
-
-class Lookback(Window):
-    """Lets `prev` and its kin read the events of the window that it wraps."""
-
-    saved = ("inner", "events")
-
-    def __init__(self, inner: Window) -> None:
-        self.inner, self.removes = inner, inner.removes
-        self.due, self.is_blank, self.horizon = inner.due, inner.is_blank, inner.horizon  # type: ignore[method-assign]
-        self.events: OrderedDict[Hashable, Event] = OrderedDict()
-        self._listed: tuple[list[Event], dict[Hashable, int]] | None = None
-
-    def insert(self, event: Event) -> Update | None:
-        update = self.inner.insert(event)
-        return self._follow(update) if update else None
-
-    def expire(self, now: int) -> Iterable[Update]:
-        return map(self._follow, self.inner.expire(now))
-
-    def flush(self, now: int) -> Iterable[Update]:
-        return map(self._follow, self.inner.flush(now))
-
-    def look_back(self, how: str, event: Event, index: int | None) -> Any:
-        events = self.events
-        if event[0] not in events or index is None or not 0 <= index < 2**31:
-            return None
-        if how in {"prevcount", "prevwindow"}:
-            return len(events) if how == "prevcount" else reversed(events.values())
-        if how == "prevtail" or next(reversed(events)) == event[0]:
-            return next(
-                islice(events.values() if how == "prevtail" else reversed(events.values()), index, None), None
-            )
-        self._listed = self._listed or (
-            list(events.values()),
-            {key: place for place, key in enumerate(events)},
-        )
-        place = self._listed[1][event[0]] - index
-        return self._listed[0][place] if place >= 0 else None
-
-    def _follow(self, update: Update) -> Update:
-        self._listed = None
-        for event in update[0]:
-            self.events[event[0]] = event
-        for event in update[1]:
-            del self.events[event[0]]
-        return update
