@@ -11,7 +11,7 @@ from sidecar.language.pattern_tree import Part, PatternMatches
 from sidecar.language.plan import Stream, leaves_in
 from sidecar.language.scope import Relation, Scope
 from sidecar.language.tags import Tag, bind_inside_match, events_of
-from sidecar.language.tree import Column, Expr, MapOf, Period, walk
+from sidecar.language.tree import Column, Expr, MapOf, Name, Period, walk
 from sidecar.records.batch import Path
 
 type _Tags = dict[str, Tag]
@@ -37,9 +37,11 @@ class PatternPlanner:
         self._ids = ids
         self._matches = PatternMatches(next(ids), "", skips_missing=True)
         self._declared: _Tags = {}
+        self._names: set[str | None] = set()
 
     def plan(self, pattern: nodes.Pattern, alias: str | None) -> Match:
         matches = self._matches
+        self._names = {found.tag for found in walk(pattern) if isinstance(found, nodes.Awaited)}
         matches.root, tags = self._part(pattern.root, {}, looping=False)
         matches.slots = len(self._declared)
         outside = {name: replace(tag, outside=True) for name, tag in tags.items()}
@@ -106,6 +108,15 @@ class PatternPlanner:
         # One stream for each target: a record that lacks a field is skipped by the whole query.
         if part.target not in matches.inputs:
             matches.inputs[part.target] = Stream(next(self._ids), part.target, skips_missing=True)
+        for found in walk(part.conditions):
+            if (
+                isinstance(found, Name)
+                and found.path[1:]
+                and found.path[0] in self._names - {*known, name, part.target}
+            ):
+                raise QueryError(
+                    f'"{found.path[0]}" is not known yet: it must be matched earlier, before a ->', found.at
+                )
         events = events_of(matches.inputs[part.target], *filter(None, (name, part.target)))
         binder = _binder({other: tag for other, tag in known.items() if other != name}, events)
         part = replace(part, conditions=tuple(map(binder.bind, part.conditions)))
