@@ -87,8 +87,9 @@ class Run:
         """The rate that other cells are held against, measured once."""
         return self.sidecar_rate(workloads.MAIN, self.traffic(workloads.MAIN))
 
-    def sidecar_rate(self, workload: Workload, traffic: Traffic) -> Rate:
-        return self._rate(programs.sidecar(self.folder(), workload.config), traffic, workload.event_time)
+    def sidecar_rate(self, workload: Workload, traffic: Traffic, **more_config: object) -> Rate:
+        serving = programs.sidecar(self.folder(), workload.config | more_config)
+        return self._rate(serving, traffic, workload.event_time)
 
     def fluent_bit_rate(self, workload: Workload, traffic: Traffic) -> Rate | None:
         """None without a binary, or where its SQL cannot express the queries."""

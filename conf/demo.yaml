@@ -1,6 +1,7 @@
 # What `sidecar demo` runs: access logs in, a few lines of statistics out.
 inputs:
   - {type: forward, port: "${env:SIDECAR_PORT:-24225}"}
+api: {port: "${env:SIDECAR_API_PORT:-26578}", rpc_port: "${env:SIDECAR_RPC_PORT:-26571}"}  # and the console
 
 routes:
   - match: event.**               # the tag event.www feeds the target www

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from sidecar.config.schema import Dialect, Query, Target
+from sidecar.config.schema import Dialect, Query, Table, Target
 from sidecar.counters import Labels
 from sidecar.engine.emission import QueryStats
 from sidecar.server.additions import Additions
@@ -51,7 +51,7 @@ class Catalog(Struct):
     """Of the config file, which owns the next four."""
     queries: dict[str, Query]
     targets: dict[str, Target]
-    tables: dict[str, str]
+    tables: dict[str, Table]
     plugin_dirs: list[str]
     outputs: dict[str, str]
     """Each one's type."""

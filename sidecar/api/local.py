@@ -103,7 +103,7 @@ class LocalBackend:
             path=str(self._path.absolute()),
             queries=config.queries,
             targets=config.targets,
-            tables={name: str(loaded.base_dir / table.path) for name, table in config.tables.items()},
+            tables=config.tables,
             plugin_dirs=[str(loaded.base_dir / folder) for folder in config.plugin_dirs],
             outputs={name: output["type"] for name, output in config.outputs.items()},
             additions=self._server.additions,

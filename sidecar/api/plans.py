@@ -22,7 +22,8 @@ def plan_offered(name: str, query: Query, catalog: Catalog) -> PlannedQuery:
         raise Refusal(f"a query may have {LONGEST_QUERY:,} characters, and this has {len(query.sql):,}")
     rules = Rules(queries={name: query}, tables=tuple(catalog.tables))
     planned = plan_entry(name, rules, SAMPLE_TARGET if is_template(query) else None)
-    folder, declared = Path(catalog.path).parent, set(map(Path, catalog.tables.values()))
+    folder = Path(catalog.path).parent
+    declared = {folder / table.path for table in catalog.tables.values()}
     for path in _files_read(planned.plan):
         # Compared as written: resolving `link/../table` by its text could name another file.
         if not isinstance(path, str) or SAMPLE_TARGET in path or folder / path not in declared:

@@ -24,13 +24,14 @@ def command(remote: Remote, once: bool, interval: float) -> None:
     overview = remote.call("/v1/overview")
     if once or not sys.stdout.isatty():
         time.sleep(interval)  # a rate takes two looks
-        Console(width=None if sys.stdout.isatty() else 160).print(screen(remote.call("/v1/overview")))
+        console = Console(width=None if sys.stdout.isatty() else 160)
+        console.print(screen(remote.call("/v1/overview"), console.width))
         return
     with suppress(KeyboardInterrupt), Live(screen=True, auto_refresh=False) as live:
-        live.update(screen(overview, live.console.height), refresh=True)
+        live.update(screen(overview, *live.console.size), refresh=True)
         while True:
             time.sleep(interval)
             try:
-                live.update(screen(remote.call("/v1/overview"), live.console.height), refresh=True)
+                live.update(screen(remote.call("/v1/overview"), *live.console.size), refresh=True)
             except Unreachable as error:
                 live.update(Text(error.message, "red"), refresh=True)

@@ -220,6 +220,6 @@ def _outputs(catalog: Catalog, status: Status, flows: Flows) -> Iterator[OutputV
             output.busy_seconds,
         )
     if any(query.pooled for query in catalog.running.values()):
-        yield OutputView(POOL, "waits for API clients", queued_bytes=status.gauges["fetch_pool_bytes"])
+        yield OutputView(POOL, "for clients", queued_bytes=status.gauges["fetch_pool_bytes"])
     if any(query.printed for query in catalog.running.values()):
         yield OutputView(PRINTED, "STDOUT()")

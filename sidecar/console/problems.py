@@ -85,8 +85,17 @@ def _absence_problem(query: QueryView, absence: Absence) -> Problem | None:
 
 def _drops(overview: Overview) -> Iterator[Problem]:
     explained = {tag.name for tag in overview.tags}
+    unread = {target.name for target in overview.targets if not target.queries}
     for drop in overview.drops:
-        if drop.flow.rate and not (drop.reason == "unrouted" and drop.name in explained):
+        if drop.reason == "unrouted" and drop.name in explained:
+            continue
+        if drop.reason == "unrouted" and drop.name in unread:
+            text = f"Records sent to the target {drop.name} were dropped: no query reads it."
+            similar = similar_name(drop.name, [target.name for target in overview.targets if target.queries])
+            yield Problem(
+                bool(drop.flow.rate), "target", drop.name, text, f"Did you mean {similar}?" * bool(similar)
+            )
+        elif drop.flow.rate:
             where = f" at {drop.kind} {drop.name}" if drop.kind else ""
             text = f"Records are being dropped{where}: {drop.reason.replace('_', ' ')}."
             yield Problem(False, drop.kind, drop.name, text, "The log says more.")

@@ -13,10 +13,25 @@ from sidecar.cli._remote import harmless
 type Json = dict[str, Any]
 type Row = Sequence[str]
 
-_LEFT_ALIGNED = frozenset(["TAG", "QUERY", "OUTPUT", "GOES TO", "LACKING", "STATUS"])
+_WIDE = 110
+_FUNNEL = (
+    "QUERY",
+    "IN/S",
+    "IN",
+    "MISSING",
+    "TYPE",
+    "FILTER",
+    "LATE",
+    "DROP",
+    "ROWS",
+    "STATE",
+    "NEXT",
+    "FIELDS MISSING",
+)
+_LEFT_ALIGNED = frozenset(["TAG", "QUERY", "OUTPUT", "GOES TO", "FIELDS MISSING", "STATUS"])
 
 
-def screen(overview: Json, height: int | None = None) -> Group:
+def screen(overview: Json, width: int, height: int | None = None) -> Group:
     """With a `height`, each table shows the rows that matter most."""
     troubled = {(problem["kind"], problem["name"]) for problem in overview["problems"]}
 
@@ -37,13 +52,9 @@ def screen(overview: Json, height: int | None = None) -> Group:
     return Group(
         _summary(overview),
         *problems or [Text("No problems found.", "green")],
-        _table("TAG,IN/S,TOTAL,GOES TO", tags, few),
-        _table(
-            "QUERY,IN/S,IN,SKIPPED,LACKING,BAD TYPE,FILTERED,LATE,DROPPED,ROWS,STATE,NEXT",
-            queries,
-            height and max(height - used, 3),
-        ),
-        _table("OUTPUT,ROWS/S,DELIVERED,QUEUED,FAILURES,STATUS", outputs, few),
+        _table(["TAG", "IN/S", "TOTAL", "GOES TO"], tags, few),
+        _table(_FUNNEL[: None if width >= _WIDE else -1], queries, height and max(height - used, 3)),
+        _table(["OUTPUT", "ROWS/S", "DELIVERED", "QUEUED", "FAILURES", "STATUS"], outputs, few),
     )
 
 
@@ -74,11 +85,11 @@ def _query(query: Json, now: int) -> Row:
         _rate(query["received"]),
         _count(query["received"]["total"]),
         _count(sum(absence["skipped"] for absence in absences)),
-        ", ".join(absence["field"] for absence in absences),
         *map(_count, (query["mismatched"], query["filtered"], query["late"], sum(query["dropped"].values()))),
         _count(query["rows"]["total"]),
         _size(query["state_bytes"]),
         "paused" if query["suspended"] else "-" if due is None else f"{max(due - now, 0) / 1000:.0f}s",
+        ", ".join(absence["field"] for absence in absences),
     )
 
 
@@ -89,13 +100,15 @@ def _output(output: Json) -> Row:
     return output["name"], *delivered, *health
 
 
-def _table(headings: str, rows: list[Row], most: int | None) -> Group:
-    table = Table(box=None, pad_edge=False, padding=(0, 1), collapse_padding=False, header_style="bold cyan")
-    for heading in headings.split(","):
+def _table(headings: Row, rows: list[Row], most: int | None) -> Group:
+    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), header_style="bold cyan")
+    for heading in headings:
         left = heading in _LEFT_ALIGNED
         table.add_column(heading, justify="left" if left else "right", no_wrap=not left)
     for row in rows[:most]:
-        table.add_row(*(Text(harmless(cell), no_wrap=True, overflow="ellipsis") for cell in row))
+        table.add_row(
+            *(Text(harmless(cell), no_wrap=True, overflow="ellipsis") for cell in row[: len(headings)])
+        )
     hidden = len(rows) - table.row_count
     return Group("", table, *[Text(f"and {hidden} more", "dim")] * bool(hidden))
 

@@ -14,14 +14,13 @@ import msgspec
 from sidecar.api.backend import Refusal
 from sidecar.api.plans import fields_read, plan_offered
 from sidecar.console.preview import LENGTH_BYTES, PATIENCE, Draft, Mistake, Outcome, framed
+from sidecar.files.tables import read_table
 from sidecar.functions.table import set_file_root
 from sidecar.pipeline.effects import Effects
 from sidecar.pipeline.pipeline import Pipeline
 from sidecar.pipeline.rules import RuleError, Rules
 from sidecar.plugin_loading import load_plugin_dirs
 from sidecar.records.chunk import Chunk
-from sidecar.server.tables import _packed as read_table
-from sidecar.values import Record
 
 MOST_ROWS = 200
 _MOST_ROW_BYTES = 2**20
@@ -60,13 +59,16 @@ def _run(
 ) -> Iterator[Effects]:
     events = [(event, target) for target in sorted(targets) for event in draft.samples.get(target, ())]
     events.sort(key=lambda pair: pair[0].time)
-    paths = draft.catalog.tables
+    declared = draft.catalog.tables
     rules = Rules(
-        queries={_NAME: draft.query}, targets=draft.declared, tables=tuple(paths), query_memory=_QUERY_MEMORY
+        queries={_NAME: draft.query},
+        targets=draft.declared,
+        tables=tuple(declared),
+        query_memory=_QUERY_MEMORY,
     )
     pipeline.apply(rules, events[0][0].time if events else time.time_ns() // 1_000_000)
-    for name in tables & paths.keys():
-        pipeline.load_table(name, msgspec.msgpack.decode(read_table(Path(paths[name])), type=list[Record]))
+    for name in tables & declared.keys():
+        pipeline.load_table(name, read_table(declared[name], Path(draft.catalog.path).parent))
     for event, target in events:
         chunk = Chunk.of_events(event.tag, [(event.time, event.record)])
         yield pipeline.process(pipeline.admit_to(target, chunk, event.time), event.time)

@@ -79,6 +79,7 @@ def test_top_names_a_misspelt_field_an_unmatched_tag_and_a_dead_output(tmp_path,
         server.send("www", [{"status": 200, "path": "/", "user": {"id": 1}, "user-agent": "curl"}])
         server.send("order", [{"a": 1}])
         server.send("[red]\x1b[2J", [{"a": 1}])
+        server.request("POST", "/api/send", '["wwww", [{}]]', {"Authorization": "Bearer s3cret"})
         wait_until(lambda: "output archive failed" in server.log())
         shown = sidecar("top", "--interval", "0.5", "--url", server.url).stdout
     assert "Output archive is failing" in shown
@@ -86,6 +87,7 @@ def test_top_names_a_misspelt_field_an_unmatched_tag_and_a_dead_output(tmp_path,
     assert "Did you mean the target orders?" in shown
     assert "skips every record: none has the field stauts. Did you mean status?" in shown
     assert "reads pth, which no sampled record of www has. Did you mean path?" in shown
+    assert "target wwww were dropped: no query reads it. Did you mean www?" in shown
     assert "Query fine" not in shown
     assert r"[red]\u001b[2J" in shown
 

@@ -23,7 +23,10 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("preview")
     (folder / "plugins").mkdir()
     (folder / "plugins" / "crashing.py").write_text(CRASHING)
-    with ApiServer(folder, {"plugin_dirs": ["plugins"]}) as running:
+    (folder / "pages.csv").write_text("path,title\n/1,Odd\n")
+    with ApiServer(
+        folder, {"plugin_dirs": ["plugins"], "tables": {"pages": {"path": "pages.csv"}}}
+    ) as running:
         running.send("app.www", [{"path": f"/{n % 2}", "size": n} for n in range(250)])
         yield running
 
@@ -47,6 +50,11 @@ def test_a_draft_runs_on_the_sample_and_registers_nothing(server, sql):
     ]
     assert server.rpc("queries") == []
     assert b"records_to_target" not in server.request("GET", "/metrics")[1]
+
+
+def test_a_draft_can_join_a_table(server):
+    outcome = preview(server, "SELECT p.title FROM app_www w JOIN pages p ON w.path = p.path")["outcome"]
+    assert [row for _, row in outcome["rows"]] == [{"title": "Odd"}] * 125
 
 
 def test_faults_and_doubts_are_placed(server):

@@ -46,6 +46,7 @@ function tile(title, value, note, tone) {
 export function problemItem({ severe, kind, name, text, hint }) {
   const [label, href] = {
     query: ["Open", address("query", name)],
+    target: ["Open", address("target", name)],
     tag: ["Tap", address("tap", name)],
   }[kind] ?? ["Logs", address("logs")];
   return h("li", { class: severe ? "bad" : "warn" }, h("span", text, " ", h("b", hint)), h("a", { href }, label));
