@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sidecar import counters
 from sidecar.cli._offline import BadLines, plural
 
 if TYPE_CHECKING:
@@ -82,8 +83,8 @@ def command(text: str, root: Path, layout: str | None, header: bool | None, memo
     finally:
         progress.close()
         logging.getLogger("sidecar").removeHandler(failures)
-    if runner.mismatched:
-        _note(f"read {plural(runner.mismatched, 'unsuitable value')} as NULL")
+    if unsuitable := runner.mismatched + sum(counters.totals.get("function_faults", {}).values()):
+        _note(f"read {plural(unsuitable, 'unsuitable value')} as NULL")
     _exit_if_incomplete(runner, bad_lines)
 
 

@@ -17,6 +17,7 @@ COLUMNS = "columns"
 _SAMPLE_ROWS = 50
 _BATCH_ROWS = 2000
 _EXCEL_HINT = re.compile(r"sep=(.)\s*")
+_LOCAL_NUMBER = re.compile(r"-?(?:[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?|\d+,\d+)")
 
 type _Line = tuple[int, list[str]]
 """A row's first line, and its cells."""
@@ -33,6 +34,8 @@ def read_delimited(stream: BufferedReader, reading: Reading, separator: str) -> 
     lines = _lines(chain(head, texts), separator, reading)
     sample = list(islice(lines, _SAMPLE_ROWS))
     place = _header_place(sample, reading) if sample else None
+    if separator == ";":
+        _note_decimal_commas(sample, reading)
     records: Iterable[Record]
     if place is None:
         records = ({COLUMNS: cells} for _, cells in chain(sample, lines))
@@ -58,19 +61,39 @@ def _regularity(head: list[str], separator: str) -> int:
 
 
 def _lines(texts: Iterable[str], separator: str, reading: Reading) -> Iterator[_Line]:
-    reader = csv.reader(texts, delimiter=separator, strict=True, skipinitialspace=True)
+    """Spaces around a cell are dropped, unless quotes hold them."""
+    written: list[str] = []
+
+    def noted(text: str) -> str:
+        written.append(text)
+        return text
+
+    def trimmed(cell: str) -> str:
+        return cell if cell.replace('"', '""') + '"' in "".join(written) else cell.rstrip(" ")
+
+    reader = csv.reader(map(noted, texts), delimiter=separator, strict=True, skipinitialspace=True)
     done = 0
     while True:
         try:
             for cells in reader:
                 if any(cells):
-                    yield done + 1, cells
+                    yield done + 1, [trimmed(cell) if cell[-1:] == " " else cell for cell in cells]
+                written.clear()
                 done = reader.line_num
             return
         except csv.Error as error:
             if reader.line_num > done + 1:  # It took the lines after it for its text.
                 raise reading.error(done + 1, f"a quote is left open ({error})") from None
             reading.on_fault(done := reader.line_num, f"a quote is misplaced ({error})")
+
+
+def _note_decimal_commas(sample: list[_Line], reading: Reading) -> None:
+    """Where spreadsheets separate with semicolons, 1.200 may be twelve hundred."""
+    for line, cells in sample:
+        for cell in filter(_LOCAL_NUMBER.fullmatch, cells):
+            cause = "a number has a decimal point, and nothing between its thousands"
+            reading.on_note(f'{reading.name}:{line}: "{cell}" may not be read as it was meant: {cause}')
+            return
 
 
 def _key(name: str) -> str:
@@ -124,8 +147,8 @@ def _named(header: _Line, lines: Iterable[_Line], reading: Reading) -> Iterator[
         COLUMNS in reading.names and COLUMNS not in names and WHOLE not in reading.projection.paths
     )
     for line, cells in lines:
-        if len(cells) > width and any(cells[width:]):
-            reading.on_fault(line, f"the row has {len(cells)} cells, and the header {width}")
+        if any(cells[width:]) or (len(cells) == 1 and width > 2):
+            reading.on_fault(line, f"the row has {len(cells)} cell(s), and the header {width}")
         elif cells != titles:  # Files that were joined end to end repeat it.
             record: Record = dict(zip(names, cells, strict=False))
             if wants_columns:

@@ -65,7 +65,7 @@ def _by_content(head: str, reading: Reading) -> Reader:
 
 def _spans_lines(head: str, lines: list[str]) -> bool:
     """Whether JSON is laid out freely, rather than as lines of which the first may be broken."""
-    if _is_value(lines[0]):
+    if head.startswith("[") or _is_value(lines[0]):
         return head.startswith("[")
     try:
         scan(head)

@@ -8,12 +8,13 @@ from typing import Annotated, Any
 
 import msgspec
 
+from sidecar.records.batch import Shape
 from sidecar.records.projection import Projection
-from sidecar.values import MISSING, Record, clean
+from sidecar.values import MISSING, Kind, Record, clean
 
-_FIELD: Any = (
-    Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float | str | bool | list | dict | None
-)
+_NUMBER: Any = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float
+_TYPES = {Kind.NUMBER: _NUMBER, Kind.STRING: str, Kind.BOOLEAN: bool}
+_TYPES[Kind.ANY] = _NUMBER | str | bool | list | dict | None
 _PUNCTUATION = rb'(?:_|(?:\\u\w{4}){1,2}|\\.|[^\w"]{1,4})'
 REFUSED = (ValueError, RecursionError, OverflowError)
 
@@ -22,11 +23,16 @@ check_clean = msgspec.msgpack.Encoder().encode
 """Raises for integers that are not clean values."""
 
 
-@lru_cache(maxsize=16)
-def row_type(projection: Projection) -> Any:
-    """As the projection's own, but decoding refuses what is not clean."""
+@lru_cache(maxsize=64)
+def row_type(projection: Projection, shape: Shape = frozenset()) -> Any:
+    """As the projection's own, but decoding refuses what is not clean, or not of this flat shape."""
+    kinds = dict(shape)
+    fields = [
+        (slot, _TYPES[kinds[name,]]) if (name,) in kinds else (slot, _TYPES[Kind.ANY], MISSING)
+        for name, slot in projection.slots.items()
+    ]
     names = {slot: name for name, slot in projection.slots.items()}
-    return msgspec.defstruct("Row", [(slot, _FIELD, MISSING) for slot in names], rename=names, gc=False)
+    return msgspec.defstruct("Row", fields, rename=names, kw_only=True, gc=False)
 
 
 def hides_fields(projection: Projection, rows: list[Any], data: bytes) -> bool:

@@ -9,31 +9,51 @@ import msgspec
 from sidecar.files.json_text import REFUSED, check_clean, hides_fields, parse_json, row_type
 from sidecar.files.lines import each_line, whole_lines
 from sidecar.files.reading import Reading, Rows
-from sidecar.records.projection import WHOLE
+from sidecar.records.batch import Shape
+from sidecar.records.layout import Kinds, common, field_tree, observe
+from sidecar.records.projection import WHOLE, Projection
 from sidecar.simulation.block import Block
 from sidecar.simulation.event_lines import read_event
 from sidecar.values import Record
 
+_decode_records = msgspec.json.Decoder(dict).decode_lines
+
 
 def read_json_lines(stream: BufferedIOBase, reading: Reading) -> Iterator[Rows]:
     """A tidy block is decoded in one call. Any other goes line by line, so a bad line costs only itself."""
-    projection = reading.projection
-    is_whole = WHOLE in projection.paths
-    decode = msgspec.json.Decoder(dict if is_whole else row_type(projection)).decode_lines
+    decoder = _BlockDecoder(reading.projection)
     for first_line, data in whole_lines(stream, reading.on_fault):
-        rows = None
-        with suppress(*REFUSED):
-            decoded = decode(data)
-            if is_whole:
-                check_clean(decoded)
-                rows = projection.rows(decoded)
-            elif not hides_fields(projection, decoded, data):
-                rows = decoded
-        if rows is None:
-            rows = projection.rows(
-                each_line(data, first_line, reading.on_fault, lambda line: reading.record(parse_json(line)))
-            )
-        yield Rows(rows)
+        lines = each_line(data, first_line, reading.on_fault, lambda line: reading.record(parse_json(line)))
+        yield decoder.decode(data) or Rows(reading.projection.rows(lines))
+
+
+class _BlockDecoder:
+    """Insists on the kinds that the blocks so far have held, which proves them at no cost."""
+
+    def __init__(self, projection: Projection) -> None:
+        self._projection = projection
+        self._flat = field_tree(path for path in projection.paths if len(path) == 1)
+        self._kinds: Kinds | None = None
+
+    def decode(self, data: bytes) -> Rows | None:
+        if WHOLE in self._projection.paths:
+            with suppress(*REFUSED):
+                check_clean(records := _decode_records(data))
+                return Rows(self._projection.rows(records))
+            return None
+        if self._kinds and (part := self._with_shape(data, frozenset(self._kinds.items()))):
+            return part
+        if (part := self._with_shape(data, frozenset())) and part.rows and self._kinds != {}:
+            seen = observe(self._flat, self._projection.slots, part.rows)
+            self._kinds = common(self._kinds or seen, seen)
+        return part
+
+    def _with_shape(self, data: bytes, shape: Shape) -> Rows | None:
+        try:
+            rows = msgspec.json.Decoder(row_type(self._projection, shape)).decode_lines(data)
+        except REFUSED:
+            return None
+        return None if hides_fields(self._projection, rows, data) else Rows(rows, shape=shape)
 
 
 def read_fluentd_lines(stream: BufferedIOBase, reading: Reading) -> Iterator[Rows]:

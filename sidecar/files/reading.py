@@ -7,6 +7,7 @@ from typing import Any
 from sidecar.files.lines import OnFault
 from sidecar.files.opening import FileError
 from sidecar.language.plan import BOX
+from sidecar.records.batch import Shape
 from sidecar.records.projection import Projection
 from sidecar.values import Record
 
@@ -47,3 +48,5 @@ class Rows:
     times: list[int] | None = None
     """Only fluentd's lines have times and tags."""
     tags: list[str] | None = None
+    shape: Shape = frozenset()
+    """As much of it as reading has proved."""

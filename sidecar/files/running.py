@@ -86,7 +86,6 @@ class Runner:
         self, plan: Plan, outermost: Plan, target: str, files: list[Path], projection: Projection
     ) -> Iterator[Batch]:
         timed, tagged = needs_times(plan, target), reads_tags(plan)
-        tree = field_tree(projection.paths - {WHOLE})
         joined = WHOLE in projection.paths or any(
             stage.selection.source.streams[0].expansions or isinstance(stage.selection.source, Join)
             for stage in outermost.stages
@@ -116,7 +115,8 @@ class Runner:
                         f"{name}: the query needs the records' times, and only fluentd's file lines have "
                         "their own; name the field with TIMESTAMP BY"
                     )
-                shape = frozenset(observe(tree, projection.slots, part.rows).items())
+                unproved = field_tree(projection.paths - {WHOLE, *dict(part.shape)})
+                shape = part.shape | frozenset(observe(unproved, projection.slots, part.rows).items())
                 times = ListedTimes(part.times or [0] * len(part.rows)) if projection.times else None
                 batch = Batch(part.rows, name, shape, times)
                 yield from _by_tag(batch, part) if tagged and part.tags else [batch]

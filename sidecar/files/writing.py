@@ -2,7 +2,8 @@
 
 import gzip
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 from sidecar.files.formats import BY_SUFFIX, suffix_of
@@ -21,7 +22,14 @@ def write_file(path: Path, blocks: Iterable[bytes]) -> None:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(unfinished, "xb") as file:
             if path.exists():
                 unfinished.chmod(path.stat().st_mode)
-            file.writelines(blocks)
+            file.writelines(_unambiguous(filter(None, blocks)))
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def _unambiguous(blocks: Iterator[bytes]) -> Iterable[bytes]:
+    """A lone array would be read back as its items, so it goes inside another."""
+    head = b"".join(islice(blocks, 2))
+    is_lone_array = head.startswith(b"[") and head.count(b"\n") == 1
+    return [b"[%s]\n" % head.rstrip()] if is_lone_array else chain([head], blocks)

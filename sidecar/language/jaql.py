@@ -19,16 +19,16 @@ from sidecar.language.jaql_values import (
     as_sql,
     columns_of,
     evaluate,
+    exceeds,
     index,
-    is_larger,
 )
 from sidecar.language.plan import BOX, Invoke
 from sidecar.language.tree import Call, Column, Constant, Expr, MapOf, Name, Op, Select, Source, Star, all_of
 from sidecar.suggest import did_you_mean
 
 MOST_STAGES = 60
-_LARGEST_SHARED = 300
-"""Nodes. A later stage would copy the expression for each mention of `$`."""
+_LARGEST_SHARED = (300, 12)
+"""Nodes and levels. A later stage would copy the expression for each mention of `$`."""
 _ONE_EMPTY_RECORD = tree.File("")
 _LOCATIONS = {"hdfs", "file", "lines", "jsonText"}
 _STAGES = ("filter", "transform", "expand", "sort", "top", "group", "window", "write")
@@ -143,7 +143,7 @@ class _Lowering:
             case syntax.Pipe(head, stages):
                 draft = self._source(head, variables)
                 for stage in stages:
-                    if is_larger(draft.value, _LARGEST_SHARED) and (draft.grouped or not draft.window):
+                    if exceeds(draft.value, *_LARGEST_SHARED) and (draft.grouped or not draft.window):
                         draft = self._next_step(draft)
                     draft = self._stage(draft, stage, variables)
                 return draft

@@ -14,7 +14,7 @@ from sidecar.language.tree import Call, Column, Constant, Expr, MapOf, Name, Nod
 from sidecar.suggest import did_you_mean
 from sidecar.values import Value
 
-LARGEST_EXPRESSION = 100_000
+_MOST_NODES, _MOST_LEVELS = 200_000, 50
 
 _OF_ARRAYS = {"count": "size", "sum": "sumOf", "avg": "average", "min": "min", "max": "max"}
 _OF_ARRAYS |= {"distinct": "distinctOf"}
@@ -92,13 +92,18 @@ def evaluate(expr: Expr, variables: Variables) -> Expr:
         return None
 
     value = tree.rewrite(expr, change)
-    if is_larger(value, LARGEST_EXPRESSION):
+    if exceeds(value, _MOST_NODES, _MOST_LEVELS):
         raise QueryError("with its variables filled in, this expression is too large", expr.at)
     return value
 
 
-def is_larger(root: object, nodes: int) -> bool:
-    return any(islice(tree.walk(root), nodes, None))
+def exceeds(root: Expr, nodes: int, levels: int) -> bool:
+    level: list[Node] = [root]
+    for _ in range(levels):
+        level = list(islice((child for parent in level for child in tree.children(parent)), nodes + 1))
+        if (nodes := nodes - len(level)) < 0 or not level:
+            break
+    return bool(level)
 
 
 def _variable(name: str, variables: Variables, at: int) -> Expr:

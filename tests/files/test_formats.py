@@ -46,6 +46,22 @@ def test_documents_may_be_cut_anywhere_by_a_block(tmp_path, monkeypatch, indent)
         )
 
 
+def test_spaces_around_a_cell_count_only_inside_quotes(tmp_path):
+    files = {"a.csv": ' a b , " c ",5 \n'}
+    assert rows(tmp_path, "SELECT * FROM dfs.`a.csv`", files=files) == [{"columns": ["a b", " c ", "5"]}]
+
+
+def test_numbers_in_a_local_spelling_are_pointed_out(tmp_path):
+    result = query(tmp_path, "SELECT sum(n) FROM dfs.`a.csv`", files={"a.csv": "k;n\nx;5\ny;1.200\n"})
+    assert 'a.csv:3: "1.200" may not be read as it was meant' in result.stderr
+
+
+def test_a_field_may_change_its_kind_in_any_block(tmp_path, monkeypatch):
+    monkeypatch.setattr("sidecar.files.lines.BLOCK_SIZE", 1)
+    records = [{"n": 1}, {"n": 2}, {"n": "3"}, {"n": 4}, {"n": None}, {}, {"n": True}, {"n": 5}]
+    assert rows(tmp_path, "SELECT sum(n) AS n FROM dfs.a", files={"a": records}) == [{"n": 15}]
+
+
 def test_untidy_json_is_read_by_the_usual_rules(tmp_path):
     data = b'{"user-id": 1, "v": NaN}\n{"user_id": 2, "v": "\xff"}\n'
     assert rows(tmp_path, "SELECT user_id, v FROM dfs.a", files={"a": data}) == [
@@ -62,7 +78,7 @@ def test_untidy_json_is_read_by_the_usual_rules(tmp_path):
         ("a.json", '7, "cut": 1}\n{"n": 1}\n{"n": 2}\n', "a.json:1: not JSON"),
         ("a.json", '[{"n": 1},\n 5,\n {"n": 2}]', "a.json:2: this is not a JSON object"),
         ("a.ltsv", "n:1\noops\nn:2\n", "a.ltsv:2: expected LTSV"),
-        ("a.csv", 'n,m\n1,"x\ny"\n5,6,7\n2,z\n', "a.csv:4: the row has 3 cells, and the header 2"),
+        ("a.csv", 'n,m\n1,"x\ny"\n5,6,7\n2,z\n', "a.csv:4: the row has 3 cell(s), and the header 2"),
         ("a.csv", 'n,m\n1,x\n5,"y"z\n2,z\n', "a.csv:3: a quote is misplaced"),
     ],
 )

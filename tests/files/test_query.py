@@ -64,7 +64,7 @@ def test_records_without_a_readable_time_are_reported(tmp_path):
     assert (result.exit_code, result.stdout, result.stderr) == (
         1,
         '{"n":1}\n',
-        "skipped 1 record: bad_timestamp\n",
+        "skipped 1 record: TIMESTAMP BY found no time that it can read\n",
     )
 
 

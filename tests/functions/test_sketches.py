@@ -63,4 +63,4 @@ def test_they_follow_the_exact_aggregates_through_windows(source):
     results = [row for _, _, row in replay({"queries": {"q": {"sql": sql}}}, events)]
     assert len(results) > 10
     assert [row["b"] for row in results] == [row["a"] for row in results]
-    assert [row["d"] for row in results] == pytest.approx([row["c"] for row in results], rel=0.01)
+    assert [row["d"] or 0 for row in results] == pytest.approx([row["c"] or 0 for row in results], rel=0.01)

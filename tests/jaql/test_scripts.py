@@ -108,6 +108,7 @@ def test_a_file_can_be_replaced_by_what_is_read_from_it_unless_lines_would_be_lo
         ("$o -> write(hdfs('x.csv'))", "JSON lines"),
         ("$o; $o -> transform nope($)", 'unknown function "nope"'),
         ("$a = 1;" + "$a = [$a, $a];" * 40, "too large"),
+        ("$a = 1;" + "$a = [$a];" * 2000, "too large"),
         ("$o = join a in $o, b in $o where a.id == b.id into a;" * 20, "more than 60 stages"),
     ],
 )

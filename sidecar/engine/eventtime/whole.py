@@ -57,7 +57,7 @@ class WholeRows(Operator):
         self._loop(self._intake.accept(batch, now), self.lines)
         if (self._selection.distinct or self._thinning.limit is not None) and len(
             self.lines
-        ) > 2 * self._thinned:
+        ) >= 2 * self._thinned:
             self.lines = arrange(self._thinning, self.lines)
             self._thinned = len(self.lines)
         return []
