@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import pairwise
 
-from sidecar.forward import entry_ends, packed_frame
+from sidecar.forward import OWN_ID_PREFIX, entry_ends, packed_frame
 from sidecar.plugin import Parcel, Refusal, size_in_bytes
 
 from .options import ForwardOptions
@@ -30,7 +30,7 @@ def cut(parcel: Parcel, origin: str, options: ForwardOptions) -> tuple[list[Chun
 
     def add(entries: bytes, first: int, last: int) -> None:
         identity = f"{origin}:{parcel.sequence}:{first}:{last}".encode()
-        chunk_id = b64encode(blake2b(identity, digest_size=16).digest())
+        chunk_id = OWN_ID_PREFIX + b64encode(blake2b(identity, digest_size=16).digest())
         entries = _with_integer_times(entries) if options.time_as_integer else entries
         asked = chunk_id if options.require_ack_response else None
         frame = packed_frame(parcel.tag, entries, last - first, asked, options.compress == "gzip")

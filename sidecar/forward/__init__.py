@@ -3,8 +3,16 @@
 The names exported here are public, for plugins that speak the protocol.
 """
 
-from sidecar.forward.client import Replies, entry_ends, packed_frame
+from sidecar.forward.client import OWN_ID_PREFIX, Replies, entry_ends, packed_frame
 from sidecar.forward.handshake import ClientHandshake, default_hostname
 from sidecar.forward.packing import ProtocolError
 
-__all__ = ["ClientHandshake", "ProtocolError", "Replies", "default_hostname", "entry_ends", "packed_frame"]
+__all__ = [
+    "OWN_ID_PREFIX",
+    "ClientHandshake",
+    "ProtocolError",
+    "Replies",
+    "default_hostname",
+    "entry_ends",
+    "packed_frame",
+]

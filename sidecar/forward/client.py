@@ -12,6 +12,9 @@ from sidecar.forward.packing import EntryWalker
 
 _GZIP_LEVEL = 2
 
+OWN_ID_PREFIX = b"sidecar/"
+"""Starts a sidecar's chunk ids, so that another does not take its rows for results returned by fluentd."""
+
 
 def packed_frame(tag: str, entries: bytes, count: int, chunk_id: bytes | None, compress: bool) -> bytes:
     """In the one spelling that fluentd and Fluent Bit both accept."""

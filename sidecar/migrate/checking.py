@@ -36,7 +36,7 @@ def query_faults(config: dict[str, Any]) -> dict[str, str]:
         outputs=tuple(config["outputs"]),
     )
     try:
-        Wiring(rules)
+        Wiring(rules, opens_files=False)
     except RuleError as error:
         faults = [fault for fault in error.faults if fault.place[:1] == ("queries",)]
         return {str(fault.place[1]): fault.message.splitlines()[0] for fault in faults}

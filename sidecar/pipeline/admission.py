@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 from sidecar import counters
 from sidecar.outputs.contract import Parcel
-from sidecar.pipeline.echoes import is_echo
 from sidecar.pipeline.effects import Admitted, Echo
 from sidecar.pipeline.flow import Flow
 from sidecar.pipeline.rules import RuleError
@@ -27,10 +27,14 @@ class Admission:
         self._refused: set[str] = set()
 
     def install(self, wiring: Wiring, opened: Iterable[str], now: int) -> None:
-        self._flow.wiring = wiring
+        before, self._flow.wiring = self._flow.wiring, wiring
         self._refused.clear()
-        self._instantiate(opened)
-        self._replan(now)
+        try:
+            self._instantiate(opened)
+            self._replan(now)
+        except Exception:  # the engine has kept its queries, so they keep their wiring
+            self._flow.wiring = before
+            raise
 
     def unopened(self, targets: Iterable[str]) -> list[str]:
         """Those of `targets` that templates are waiting for."""
@@ -64,10 +68,10 @@ class Admission:
         )
         self._decoders.clear()
 
-    def admit(self, chunk: Chunk, destination: Destination, now: int) -> Admitted:
+    def admit(self, chunk: Chunk, destination: Destination, now: int, from_sidecar: bool = False) -> Admitted:
         flow, tag, admitted = self._flow, chunk.tag, Admitted()
         if tag in flow.sent:
-            chunk = self._without_echoes(chunk, destination, admitted, now)
+            chunk = self._without_echoes(chunk, destination, admitted, now, from_sidecar)
         if destination.route and destination.outputs:
             entries, count = chunk.raw_entries(now, destination.route.output_keep)
             if count:
@@ -105,10 +109,13 @@ class Admission:
             decoder = self._decoders[target, keep] = BatchDecoder(self._flow.projection(target), keep)
         return decoder
 
-    def _without_echoes(self, chunk: Chunk, destination: Destination, admitted: Admitted, now: int) -> Chunk:
-        query, columns = self._flow.sent[chunk.tag]
-        events = chunk.events(now)
-        returned = [event for event in events if is_echo(event[1], columns)]
+    def _without_echoes(
+        self, chunk: Chunk, destination: Destination, admitted: Admitted, now: int, from_sidecar: bool
+    ) -> Chunk:
+        flow, events = self._flow, chunk.events(now)
+        query = flow.sent[chunk.tag][0]
+        verdicts = flow.returns.judge(flow.sent, chunk.tag, events, chunk.sender, from_sidecar)
+        returned = list(compress(events, verdicts))
         if not returned:
             return chunk
         why = (
@@ -120,9 +127,7 @@ class Admission:
         admitted.echo = Echo(
             query, chunk.tag, why, list(zip(times, kept(records, destination.keep), strict=True))
         )
-        return Chunk.of_events(
-            chunk.tag, (event for event in events if not is_echo(event[1], columns)), chunk.sender
-        )
+        return Chunk.of_events(chunk.tag, compress(events, (not echo for echo in verdicts)), chunk.sender)
 
 
 def _by_own_target(

@@ -27,6 +27,7 @@ class Flow:
         self.wiring = Wiring(Rules())
         self.effects = Effects()
         self.sent: echoes.Sent = {}
+        self.returns = echoes.Returns()
         self.now = 0
         self._delivers = delivers
 
@@ -121,3 +122,4 @@ class Flow:
             counters.count("results_to_output", parcel.count, query=query.name, output=output)
             if output in rules.relays:
                 echoes.remember(self.sent, tag, result, rules.distinct_tags)
+                self.returns.note(parcel)

@@ -15,7 +15,7 @@ from sidecar.pipeline.admission import Admission
 from sidecar.pipeline.echoes import Sent
 from sidecar.pipeline.effects import Admitted, Effects, Packed, Result
 from sidecar.pipeline.flow import Flow
-from sidecar.pipeline.rules import Rules
+from sidecar.pipeline.rules import RuleError, Rules
 from sidecar.pipeline.wiring import Wiring
 from sidecar.records.chunk import Chunk
 from sidecar.records.decode import unpack_batch
@@ -45,6 +45,8 @@ class Pipeline:
         self.engine = self.engine_type(shelf)
         self.flow = Flow(self.engine, delivers)
         self.admission = Admission(self.flow)
+        self.unrestored: dict[str, str] = {}
+        """Why each of these saved queries could not be planned again. Empty after `apply`."""
 
     @property
     def wiring(self) -> Wiring:
@@ -60,11 +62,12 @@ class Pipeline:
         flow.run_timers(now)
         effects = flow.take_effects()
         self.admission.install(wiring, flow.wiring.opened, now)
+        self.unrestored = {}
         flow.sent = {tag: sent for tag, sent in flow.sent.items() if sent[0] in wiring.queries}
         return effects
 
-    def admit(self, chunk: Chunk, now: int) -> Admitted:
-        return self.admission.admit(chunk, self.flow.wiring.router.destination(chunk.tag), now)
+    def admit(self, chunk: Chunk, now: int, from_sidecar: bool = False) -> Admitted:
+        return self.admission.admit(chunk, self.flow.wiring.router.destination(chunk.tag), now, from_sidecar)
 
     def admit_to(self, target: str, chunk: Chunk, now: int) -> Admitted:
         return self.admission.admit(chunk, Destination(None, (target,)), now)
@@ -122,6 +125,17 @@ class Pipeline:
         saved = msgspec.msgpack.decode(data, type=_Snapshot)
         if saved.version != _SNAPSHOT_VERSION:
             raise ValueError(f"the pipeline's snapshot has the unknown version {saved.version}")
-        self.admission.install(Wiring(saved.rules), saved.opened, saved.now)
+        self.admission.install(self._rewire(saved.rules), saved.opened, saved.now)
         self.engine.restore(saved.engine)
         self.flow.now, self.flow.sent = saved.now, saved.sent
+
+    def _rewire(self, rules: Rules) -> Wiring:
+        """A query whose lookup file or plugin has gone must not cost the others their state."""
+        try:
+            return Wiring(rules)
+        except RuleError as error:
+            if any(fault.place[:1] != ("queries",) for fault in error.faults):
+                raise
+            self.unrestored = {str(fault.place[1]): fault.message for fault in error.faults}
+        queries = {name: query for name, query in rules.queries.items() if name not in self.unrestored}
+        return Wiring(msgspec.structs.replace(rules, queries=queries))

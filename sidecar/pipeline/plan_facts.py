@@ -1,6 +1,28 @@
 """What routing needs to know about a plan."""
 
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+
+from sidecar.functions.table import Function
 from sidecar.language.plan import Meta, Plan
+
+
+def parts(plan: Plan) -> Iterator[object]:
+    """Every object in a plan, whatever clause or dialect put it there."""
+    pending: list[object] = [plan]
+    visited = set()
+    while pending:
+        part = pending.pop()
+        if id(part) in visited or isinstance(part, Function | type):
+            continue
+        visited.add(id(part))
+        yield part
+        if isinstance(part, dict):
+            pending += [*part, *part.values()]
+        elif isinstance(part, list | tuple | set | frozenset):
+            pending += part
+        elif is_dataclass(part):
+            pending += [getattr(part, each.name) for each in fields(part)]
 
 
 def reads_tag(plan: Plan) -> bool:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from sidecar.config.schema import Query
 from sidecar.config.section import Duration, milliseconds, size_in_bytes
+from sidecar.language.constants import constant_of
 from sidecar.language.errors import QueryError
-from sidecar.language.plan import Plan, Settings
+from sidecar.language.plan import Invoke, Plan, Settings
 from sidecar.language.planner import plan_query
 from sidecar.pipeline import plan_facts
 from sidecar.pipeline.rules import Fault, RuleError, Rules
@@ -72,8 +73,7 @@ def plan_entry(entry: str, rules: Rules, target: str | None = None) -> PlannedQu
     try:
         plan = plan_query(text, query.dialect, _settings(query, rules))
     except QueryError as error:
-        message = error.render(f"queries.{entry}", query.sql if target == SAMPLE_TARGET else text)
-        faults.append(Fault(("queries", entry, "sql"), message, (error.line, error.column)))
+        faults.append(_text_fault(entry, query.sql if target == SAMPLE_TARGET else text, error))
     try:
         tag = _result_tag(filled(query.tag) if query.tag else "query." + re.sub(r"\s|\$\{", "_", name))
     except ValueError as error:
@@ -90,6 +90,24 @@ def plan_entry(entry: str, rules: Rules, target: str | None = None) -> PlannedQu
         raise RuleError(faults)
     facts = plan_facts.reads_tag(plan), plan_facts.group_columns(plan)
     return PlannedQuery(name, entry, query, text, plan, *facts, tag, group, loopback, printed)
+
+
+def check_files(query: PlannedQuery) -> None:
+    """Raises RuleError if a file that it names cannot be read. Planning alone opens none."""
+    for call in plan_facts.parts(query.plan):
+        if isinstance(call, Invoke) and call.function.reads_files:
+            constants = [constant_of(arg) for arg in call.args]
+            try:
+                if SAMPLE_TARGET not in str(constants[0]):
+                    call.function.bind(constants, lambda: None)
+            except ValueError as error:
+                cause = QueryError(f"{call.function.name}: {error}", call.at)
+                raise RuleError([_text_fault(query.entry, query.text, cause)]) from None
+
+
+def _text_fault(entry: str, text: str, error: QueryError) -> Fault:
+    message = error.render(f"queries.{entry}", text)
+    return Fault(("queries", entry, "sql"), message, (error.line, error.column))
 
 
 def _misfits(query: Query, plan: Plan, tag: NameTemplate, group: str | None) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from graphlib import TopologicalSorter
 
 from sidecar.config.schema import FieldType
-from sidecar.pipeline.queries import SAMPLE_TARGET, PlannedQuery, is_template, plan_entry, template_pattern
+from sidecar.pipeline.queries import (
+    SAMPLE_TARGET,
+    PlannedQuery,
+    check_files,
+    is_template,
+    plan_entry,
+    template_pattern,
+)
 from sidecar.pipeline.route_checks import route_faults
 from sidecar.pipeline.rules import Fault, RuleError, Rules
 from sidecar.routing.patterns import UNKNOWN, TagPattern
@@ -21,8 +28,9 @@ MOST_TEMPLATED_TARGETS = 1000
 class Wiring:
     """Raises RuleError with every fault in the rules."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, *, opens_files: bool = True) -> None:
         self.rules = rules
+        self._opens_files = opens_files
         self.queries: dict[str, PlannedQuery] = {}
         self.readers: dict[str, list[str]] = {}
         """The queries that read each target."""
@@ -39,10 +47,10 @@ class Wiring:
             try:
                 if is_template(query):
                     pattern = template_pattern(name, query)
-                    plan_entry(name, rules, SAMPLE_TARGET)
+                    self._plan(name, SAMPLE_TARGET)
                     self.templates[name] = pattern
                 else:
-                    self._add(plan_entry(name, rules))
+                    self._add(self._plan(name))
             except RuleError as error:
                 faults += error.faults
         routed = [target for route in self.router.routes for target in route.fixed_targets]
@@ -86,6 +94,12 @@ class Wiring:
                 order.add(reader, name)
         return list(order.static_order())
 
+    def _plan(self, entry: str, target: str | None = None) -> PlannedQuery:
+        query = plan_entry(entry, self.rules, target)
+        if self._opens_files:
+            check_files(query)
+        return query
+
     def _instantiate(self, targets: Iterable[str]) -> None:
         # A template skips what its own instances feed: `LOOPBACK(${target}_sum)` would never end.
         waiting = deque((target, frozenset[str]()) for target in targets)
@@ -96,7 +110,7 @@ class Wiring:
             self._templated.add(target)
             for entry, pattern in self.templates.items():
                 if entry not in makers and pattern.matches(target):
-                    query = plan_entry(entry, self.rules, target)
+                    query = self._plan(entry, target)
                     self._add(query)
                     waiting.extend((fed, makers | {entry}) for fed in self.feeds[query.name])
 

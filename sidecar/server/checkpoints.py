@@ -56,8 +56,10 @@ class Checkpoints:
             raise
         except Exception as error:
             raise StateError(
-                f"cannot resume from {self._state.path}: {error}\nIf a plugin or release that the saved"
-                " queries need is gone, put it back. To start without the saved state, move that folder away."
+                f"cannot resume from {self._state.path}: {error}\n"
+                "The journal needs the queries that wrote it."
+                " If a lookup file, plugin or release of theirs is gone, put it back for one start and stop."
+                " To start without the saved state, move that folder away."
             ) from error
         self._committer.continue_at(max([first, *(number + 1 for number in self._journal.segments())]))
 

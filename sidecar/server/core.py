@@ -17,6 +17,7 @@ import msgspec
 from sidecar import counters
 from sidecar.config.load import LoadedConfig
 from sidecar.config.section import seconds, size_in_bytes
+from sidecar.forward import OWN_ID_PREFIX
 from sidecar.functions.timestamps import format_timestamp
 from sidecar.inputs.listeners import Listeners
 from sidecar.inputs.receiver import Receipt
@@ -171,7 +172,8 @@ class Server:
         if receipt and self._ledger.resends.is_resend(key := key_of(receipt), receipt):
             counters.count("resent_chunks")
             return
-        self._take(chunk, self.pipeline.admit(chunk, self._ledger.read_clock()), key, receipt)
+        from_sidecar = receipt is not None and receipt.id.startswith(OWN_ID_PREFIX)
+        self._take(chunk, self.pipeline.admit(chunk, self._ledger.read_clock(), from_sidecar), key, receipt)
 
     def receive_to(self, target: str, chunk: Chunk) -> None:
         """Feed a target past the routes. Callers refuse their client instead while `unready`."""

@@ -99,6 +99,9 @@ class Ledger:
 
     def replay(self, encoded: msgspec.Raw) -> None:
         entry = _decode_entry(encoded)
+        if self.pipeline.unrestored and isinstance(entry, Received | Heard):
+            # Replayed without that query, the other queries' rows would get other numbers, and be lost.
+            raise ValueError("\n".join(self.pipeline.unrestored.values()))
         self.now = entry.now
         self.journaled += len(encoded)
         self._settle(self._perform(entry))
@@ -187,6 +190,14 @@ class Ledger:
         self.resends.restore(saved.resends)
         self.pool.restore(saved.pool)
         self.pipeline.restore(saved.pipeline)
+        for name, why in self.pipeline.unrestored.items():
+            is_added = name in self.additions.queries
+            if is_added:
+                self.additions = msgspec.structs.replace(
+                    self.additions, suspended=self.additions.suspended | {name}
+                )
+            fate = "is suspended" if is_added else "loses its open windows"
+            _log.warning("the saved query %s can no longer run, and %s: %s", name, fate, why)
         for name, records in saved.tables.items():
             self._perform(TableLoaded(self.now, name, records))
         return saved.segment

@@ -8,6 +8,7 @@ import pytest
 
 from sidecar.cluster import merger
 from sidecar.cluster.messages import Partial, Rows, Shipment
+from sidecar.pipeline.echoes import MOST_LAPS
 from tests.support.pipeline import counted, sidecar
 from tests.support.queries import assert_same_rows, play
 from tests.support.shards import Shards
@@ -218,9 +219,11 @@ def test_shards_learn_which_results_must_not_come_back_in():
     cluster.send(0, T, "t", [{"v": 1}])
     cluster.tick(T + 1)
     cluster.tick(T + 2)
-    cluster.send(1, T + 3, "result", [{"v": 1}])
+    for _ in range(MOST_LAPS + 1):
+        cluster.send(1, T + 3, "result", [{"v": 1}])
     cluster.tick(T + 4)
-    assert len(cluster.parcels) == 1 == counted("dropped_records", reason="loop")
+    assert len(cluster.parcels) == 1 + MOST_LAPS
+    assert counted("dropped_records", reason="loop") == 1
 
 
 @pytest.mark.parametrize(

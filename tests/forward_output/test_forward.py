@@ -88,7 +88,7 @@ async def test_the_frame_is_spelt_as_both_receivers_need():
         await output.write(parcels([5], rows=2))
     [(tag, entries, options)] = frames
     assert (tag, entries) == ("t", pack([SECONDS, {"n": 5, "row": 0}], [SECONDS, {"n": 5, "row": 1}]))
-    assert (options["size"], type(options["chunk"]), len(options["chunk"])) == (2, str, 24)
+    assert (options["size"], type(options["chunk"]), len(options["chunk"])) == (2, str, 32)
 
 
 @on_uvloop

@@ -3,6 +3,7 @@ import random
 import msgspec
 import pytest
 
+from sidecar.pipeline.echoes import MOST_LAPS
 from sidecar.pipeline.pipeline import Pipeline
 from sidecar.pipeline.rules import RuleError
 from sidecar.records.chunk import Chunk
@@ -182,11 +183,35 @@ routes: [{match: data.**, outputs: [fluentd]}]
 queries: {q: {sql: SELECT x FROM t, tag: data.q}}
 """)
     [(_, tag, row)] = delivered(send(pipeline, "t", [{"x": 1}]))
-    effects = send(pipeline, tag, [row | {"hostname": "added"}, {"message": "no result"}], now=5000)
+    effects = send(pipeline, tag, [row | {"hostname": "added"}, {"message": "no result"}], now=900)
     assert delivered(effects) == [("fluentd", "data.q", {"message": "no result"})]
     assert [rejection.record for rejection in effects.rejections] == [{"x": 1, "hostname": "added"}]
     assert counted("dropped_records", reason="loop") == 1
     assert "routes[0] (match: data.**)" in caplog.text
+
+
+RELAYING = "routes: [{match: data.**, outputs: [fluentd]}]\nqueries: {q: {sql: SELECT x FROM t, tag: data.q}}"
+
+
+@pytest.mark.parametrize(("from_sidecar", "delay"), [(True, 0), (False, 60_000)])
+def test_a_result_stops_in_a_ring_of_sidecars_or_when_it_is_restamped(from_sidecar, delay):
+    pipeline = started(RELAYING)
+    send(pipeline, "t", [{"x": 1}])
+    passed = []
+    for lap in range(1, MOST_LAPS + 2):
+        now = 1 + lap * delay
+        admitted = pipeline.admit(Chunk.of_events("data.q", [(now, {"x": 1})]), now, from_sidecar)
+        passed.append(len(delivered(pipeline.process(admitted, now))))
+    assert passed == [1] * MOST_LAPS + [0]
+
+
+def test_another_sidecars_results_pass_through_fluentd_under_the_same_tag():
+    pipeline = started(RELAYING)
+    for minute in range(3 * MOST_LAPS):
+        now = 1 + minute * 60_000
+        send(pipeline, "t", [{"x": 0}], now)
+        theirs = [{"x": minute + 1}, {"x": 0}]
+        assert [row for _, _, row in delivered(send(pipeline, "data.q", theirs, now))] == theirs
 
 
 def test_relayed_results_cannot_share_their_inputs_tag():

@@ -30,6 +30,7 @@ def test_a_config_that_cannot_be_used_changes_nothing_and_says_why(tmp_path):
         port = taken.getsockname()[1]
         for bad, why in [
             (config(q=SUM.replace("length_batch", "length_bach")), 'did you mean "win:length_batch"'),
+            (config(other="SELECT lookup('absent.tsv', k) FROM www"), "queries.other, line 1, column 8"),
             (config() | {"inputs": [{"port": port}]}, str(port)),
             (config() | {"state_dir": "elsewhere"}, "state_dir can only change with a restart"),
             (config() | {"tables": {"names": {"path": "absent.csv"}}}, "absent.csv"),
