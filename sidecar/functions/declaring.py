@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, overload
 
 from sidecar import counters
+from sidecar.functions.binding import coerced
 from sidecar.functions.parameters import Parameters
 from sidecar.functions.table import Function, PluginAggregate, add_plugin, summary_of
 from sidecar.functions.watchdog import watched
@@ -77,6 +78,7 @@ class _SafeAggregate:
             merge=self._whole_step(self._steps.merge),
             result=lambda state: None if (value := result(state)) == _SPOILT else value,
             remove=self._record_step(self._steps.remove) if hasattr(self._steps, "remove") else None,
+            check=partial(coerced, self._steps.add, self._parameters),
         )
 
     def _count_fault(self) -> None:

@@ -114,6 +114,8 @@ class PluginAggregate:
     merge: Callable[[Any, Any], Any]
     result: Callable[[Any], Value]
     remove: Callable[..., Any] | None
+    check: Callable[[Constants], object]
+    """Raises ValueError for a constant argument that `add` could never take."""
 
 
 _functions: dict[str, Function] = {}

@@ -56,7 +56,12 @@ def _arguments(binder: Binder, call: Call, name: str) -> tuple[str, tuple[Expr, 
         check_arity(
             call, plugin.min_args, plugin.max_args, f"{plugin.name} with {plugin.min_args} argument(s)"
         )
-        return name, (Op("array", tuple(map(binder.bind, given))),), plugin, ()
+        args = tuple(map(binder.bind, given))
+        try:
+            plugin.check([constant_of(arg) for arg in args])
+        except ValueError as error:
+            raise QueryError(f"{plugin.name}: {error}", call.at) from None
+        return name, (Op("array", args),), plugin, ()
 
     def takes(least: int, most: int) -> None:
         check_arity(call, least, most, AGGREGATES[name].signature)
