@@ -45,8 +45,8 @@ class Member:
         try:
             return await getattr(self.handle, method).remote(*args)
         except RayTaskError as error:
-            if isinstance(error.cause, Unavailable | ValueError):
-                raise type(error.cause)(f"{self.name}: {error.cause}") from None
+            if (kind := type(error.cause)) in (Unavailable, ValueError):
+                raise kind(f"{self.name}: {error.cause}") from None
             raise error.cause from error
         except RayError as error:
             self._heard_at = 0

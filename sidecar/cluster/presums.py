@@ -71,7 +71,7 @@ class BatchPresum(Presum):
     def __init__(self, place: tuple[QueryId, int], operator: Batched, view: View) -> None:
         super().__init__(place, operator)
         self._period = view.period
-        self.anchor = view.reference
+        self.anchor: int | None = None
 
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
         end = now + 1 if self.anchor is None else next_boundary(self.anchor, self._period, now)
