@@ -75,9 +75,9 @@ def engine_rate(template: str, size: int, seed: int, seconds: float) -> Rate:
     from sidecar.language.planner import plan_query
     from sidecar.records.chunk import Chunk
     from sidecar.records.decode import BatchDecoder
-    from sidecar.server.process import _tune_process
+    from sidecar.server.process import tune_process
 
-    _tune_process()
+    tune_process()
     sql = template.format(size=size, span=size // BATCH, size_per_path=size // len(records.PATHS))
     plan = plan_query(sql, "epl", Settings(memory=MEMORY))
     engine = Engine()
