@@ -11,7 +11,14 @@ from sidecar.cli._offline import FILE, load_or_exit, plural, read_tables
 @click.argument("config", type=FILE)
 def command(config: Path) -> None:
     """Validate CONFIG and its queries, without opening a port."""
+    from sidecar.inputs.policy import InputError
+    from sidecar.inputs.sockets import policies_of
+
     loaded = load_or_exit(config, serving=True)
+    try:
+        policies_of(loaded.config.inputs, loaded.base_dir)
+    except InputError as error:
+        raise click.ClickException(f"{config}: inputs: {error}") from None
     read_tables(loaded)
     for warning in loaded.warnings:
         click.echo(f"warning: {warning}", err=True)

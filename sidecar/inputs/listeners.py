@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sidecar.config.inputs import ForwardInput
 from sidecar.inputs.listener import Listener
-from sidecar.inputs.policy import InputError, Policy
+from sidecar.inputs.policy import Policy
 from sidecar.inputs.receiver import Receiver
 from sidecar.inputs.session import Intake
-from sidecar.inputs.sockets import Address, address_of, open_sockets
+from sidecar.inputs.sockets import Address, open_sockets, policies_of
 
 
 class Listeners:
@@ -33,11 +33,7 @@ class Listeners:
 
     async def apply(self, inputs: Iterable[ForwardInput], base_dir: Path) -> None:
         """Raises InputError, having changed nothing."""
-        policies: dict[Address, Policy] = {}
-        for options in inputs:
-            if (address := address_of(options, base_dir)) in policies:
-                raise InputError(f"two inputs listen on {options.address}")
-            policies[address] = Policy(options, base_dir)
+        policies = policies_of(inputs, base_dir)
         retiring = [address for address in self._listeners if address not in policies]
         new = {address: _rivals(address, retiring) for address in policies if address not in self._listeners}
         opened = {}

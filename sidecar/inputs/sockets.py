@@ -3,13 +3,13 @@
 import errno
 import logging
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from sidecar.config.inputs import ForwardInput
-from sidecar.inputs.policy import InputError
+from sidecar.inputs.policy import InputError, Policy
 
 type Address = Path | tuple[str, int]
 
@@ -18,6 +18,16 @@ _log = logging.getLogger("sidecar")
 
 def address_of(options: ForwardInput, base_dir: Path) -> Address:
     return (options.bind, options.port) if options.path is None else (base_dir / options.path).absolute()
+
+
+def policies_of(inputs: Iterable[ForwardInput], base_dir: Path) -> dict[Address, Policy]:
+    """Reads the TLS files, and opens no socket. Raises InputError."""
+    policies: dict[Address, Policy] = {}
+    for options in inputs:
+        if (address := address_of(options, base_dir)) in policies:
+            raise InputError(f"two inputs listen on {options.address}")
+        policies[address] = Policy(options, base_dir)
+    return policies
 
 
 @dataclass

@@ -52,3 +52,7 @@ def revises(plan: Plan) -> bool:
     """Whether a late record can make it send a row again."""
     views = (view.name for stream in plan.streams for view in stream.views)
     return "ext_timed_batch" in views or any(stage.selection.window for stage in plan.stages)
+
+
+def uses_event_time(plan: Plan) -> bool:
+    return plan.dialect != "epl" or revises(plan)

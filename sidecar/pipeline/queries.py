@@ -118,6 +118,12 @@ def _misfits(query: Query, plan: Plan, tag: NameTemplate, group: str | None) -> 
             spellings = [name, name.partition(".")[0]] if key == "tag" else [name]
             if columns is not None and not any(spelling in columns for spelling in spellings):
                 yield key, f'the query has no column "{name}"{did_you_mean(name, columns)}'
+    if not plan_facts.uses_event_time(plan):
+        for key in "lateness", "retention":
+            if getattr(query, key) is not None:
+                yield key, "this query runs on the arrival clock, so no record is ever late for it"
+    if query.zero_rows is not None and plan.dialect == "epl":
+        yield "zero_rows", "this needs a tumbling, hopping or cumulative window of the sql dialect"
     if query.pivot and plan_facts.revises(plan):
         yield "pivot", "late records revise this query's rows one by one, so they cannot be joined"
     if group and not plan.has_default_output:

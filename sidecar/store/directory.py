@@ -22,8 +22,11 @@ def make_folder(path: Path) -> Path:
 
 class StateDirectory:
     def __init__(self, path: Path) -> None:
-        self.path = make_folder(path)
-        self._lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            self.path = make_folder(path)
+            self._lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise StateError(f"cannot use {path} as the state_dir: {error.strerror}") from None
         try:
             # Unlike flock, this kind of lock is not passed on to a forked child.
             fcntl.lockf(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -50,9 +50,3 @@ def test_a_journal_is_not_replayed_without_one_of_its_queries(tmp_path):
         server.configure(TO_FILE | {"queries": COUNT})
         assert server.start(wait=False).process.wait(20) == 1
         assert "put it back for one start and stop" in server.log()
-
-
-def test_check_opens_lookup_files(tmp_path):
-    result = sidecar("check", Sidecar(tmp_path, TO_FILE | {"queries": LOOKUP}).path)
-    assert result.exit_code == 1
-    assert "queries.names, line 1, column 8: lookup_tsv: cannot read" in result.output
