@@ -53,7 +53,7 @@ class Rate(Stateful):
             self.came += came
             self.went += went
             return released + self.release(now) if max(self.came, self.went) >= self._every else released
-        if self.anchor is None:
+        if self.anchor is None and (mode != "first" or self._grouped or self.spoken):
             self.anchor = now
             self._schedule(now)
         return released
@@ -61,6 +61,7 @@ class Rate(Stateful):
     def release(self, now: int) -> list[Line]:
         """The period has ended."""
         lines, self.waiting = self.waiting or list(self.latest.values()), []
+        lines += self._selector.take_changed()
         idle = not (lines or self.spoken)
         self.latest, self.spoken, self.came, self.went = {}, False, 0, 0
         if self._mode == "snapshot" or (self._repeats and idle):

@@ -8,7 +8,7 @@ from sidecar.engine.codegen.expressions import Compiler
 from sidecar.engine.codegen.grouping import Grouping, Groups, Mode, definition
 from sidecar.engine.codegen.lines import compile_lines
 from sidecar.engine.codegen.writer import Writer
-from sidecar.engine.context import Context, Event, Line
+from sidecar.engine.context import Context, Line
 from sidecar.engine.state import Stateful
 from sidecar.engine.views.base import Update
 from sidecar.language.plan import Selection
@@ -38,13 +38,17 @@ class Selector(Stateful):
         self.groups: Groups = {}
         self.held: dict[Hashable, tuple[Any, ...]] = {}
         """For each event in the window, what it added, so that exactly that is taken away again."""
-        self.latest: dict[Hashable, Event] = {}
+        self.latest: dict[Hashable, Any] = {}
+        """For OUTPUT ALL, each group's last event. For OUTPUT LAST, the groups that have changed."""
         mode = selection.output.mode if selection.output else None
         self._removes = removes and needs_leaving(selection)
         self._holds_events = selection.per_event and (selection.leaving or (mode == "snapshot" and retains))
         self._keeps_latest = selection.per_event and bool(selection.keys) and mode == "all"
-        self._silent = mode == "snapshot" or (
-            mode == "all" and not selection.per_event and bool(selection.keys)
+        self._notes_changes = mode == "last" and not (selection.per_event or selection.leaving)
+        self._silent = (
+            mode == "snapshot"
+            or self._notes_changes
+            or (mode == "all" and not selection.per_event and bool(selection.keys))
         )
         self._keeps_empty = (
             mode == "all" or not selection.keys or any(definition(a).ever for a in selection.aggregates)
@@ -79,6 +83,14 @@ class Selector(Stateful):
             return self._lines([((), groups.get(()) or self._new_group())])
         return self._lines(item for item in groups.items() if empty_groups or item[1][0])
 
+    def take_changed(self) -> list[Line]:
+        """The rows of the groups that have changed, as they are now."""
+        if not self._notes_changes:
+            return []
+        lines = self._lines(self.latest.items())
+        self.latest.clear()
+        return lines
+
     def latest_except(self, keys: set[Hashable]) -> list[Line]:
         return self._lines(
             (event, key, self.groups[key]) for key, event in self.latest.items() if key not in keys
@@ -96,7 +108,10 @@ class Selector(Stateful):
                 writer.line(f"if {key} not in touched: shown += {make_rows}([({key}, {group})])")
             writer.line(f"touched[{key}] = {group}")
 
-        on_group = None if selection.per_event or self._silent else touch
+        def note(key: str, group: str) -> None:
+            writer.line(f"latest[{key}] = {group}")
+
+        on_group = note if self._notes_changes else None if selection.per_event or self._silent else touch
         writer.line("_ = None")
         with writer.block("for entering, leaving in updates"):
             writer.line("came = went = 0; shown = []" + "; touched = {}" * bool(on_group))
@@ -129,7 +144,6 @@ class Selector(Stateful):
             writer.line(f"if came or went: yield {rows}, came, went")
             if not (selection.per_event or selection.keys or selection.where):
                 # FORCE_UPDATE's empty update.
-                writer.line(
-                    f"elif not entering and not leaving: yield {writer.constant(self.present)}(), 0, 0"
-                )
+                rows = "[]" if self._silent else f"{writer.constant(self.present)}()"
+                writer.line(f"elif not entering and not leaving: yield {rows}, 0, 0")
         return writer.compile()

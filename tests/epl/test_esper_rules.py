@@ -25,6 +25,13 @@ EVENTS = [
         ("SELECT typeof(v), absent?, cast(id, java.lang.String) FROM t(id = 0)", [("Long", None, "0")]),
         ("SELECT count(ALL v), rate(2) FROM t", [(1, None), (2, None), (2, 1.0)]),
         ("SELECT grouping_id(k, v) FROM t(id = 0) GROUP BY CUBE(k, v)", [(0,), (1,), (2,), (3,)]),
+        ("SELECT id, current_timestamp - id FROM t(id > 0) OUTPUT EVERY 4 sec", [(1, 5999), (2, 5998)]),
+        ("SELECT k FROM t.win:time(3 sec) GROUP BY k HAVING count(*) > 1 OUTPUT LAST EVERY 4 sec", []),
+        (
+            "SELECT count(*) FROM t HAVING count(*) > 1 OUTPUT FIRST EVERY 2 sec LIMIT 1",
+            [(2,), (3,), (3,), (3,)],
+        ),
+        ("SELECT a.id FROM pattern [every a=t -> t(id = 2)] ORDER BY a.id DESC LIMIT 1", [(1,)]),
         ("SELECT id FROM t OUTPUT AFTER 2 sec", [(1,), (2,)]),
         ("SELECT count(*) FROM t OUTPUT FIRST EVERY 4 sec", [(1,), (3,)]),
         ("SELECT id FROM t(id = (SELECT count(*) FROM t))", [(0,), (1,), (2,)]),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from sidecar.engine.codegen.lines import arrange, arranges
 from sidecar.engine.context import Context, Line
 from sidecar.engine.emission import Emission
+from sidecar.engine.held_rows import split_columns
 from sidecar.engine.operators.base import Operator, emitted
 from sidecar.engine.periods import earliest, longest
 from sidecar.engine.rates import Rate
@@ -14,6 +15,7 @@ from sidecar.engine.sources.choice import build_source
 from sidecar.engine.sources.join import Joined
 from sidecar.engine.sources.lookup import Subquery
 from sidecar.engine.views.base import Update
+from sidecar.language.pattern_tree import PatternMatches
 from sidecar.language.plan import Join, LookupRef, Selection
 from sidecar.language.tree import Period, walk
 from sidecar.records.batch import Batch
@@ -37,9 +39,10 @@ class Continuous(Operator):
             context.lookups[index] = subqueries[-1].evaluate
         self.subqueries = tuple(subqueries)
         source = self.source = _build_source(context, selection)
+        early, self._finish_row = split_columns(context, selection)
         self.selector = Selector(
             context,
-            selection,
+            early,
             source.bindings,
             removes=source.removes,
             retains=source.retains,
@@ -48,12 +51,14 @@ class Continuous(Operator):
         self.rate = (
             Rate(selection, selection.output, self.selector, context.now) if selection.output else None
         )
+        # ORDER BY, LIMIT and DISTINCT act on all the matches that one record completes.
+        self._pools = self._arranges and not self.rate and isinstance(selection.source, PatternMatches)
         filters = tuple(stream.filter for stream in selection.streams)
         self._filters_look_up = any(isinstance(found, LookupRef) for found in walk(filters))
 
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
         fed = [subquery for subquery in self.subqueries if subquery.source.readers[0].stream.target == target]
-        if fed and self._filters_look_up:
+        if self._pools or (fed and self._filters_look_up):
             # A filter runs over a whole batch at once, but must see the subquery as each record finds it.
             singles = (batch.take([index]) for index in range(len(batch.rows)))
             return emitted([line for single in singles for line in self._feed(target, single, fed, now)], now)
@@ -64,12 +69,15 @@ class Continuous(Operator):
         return earliest(self.source.due(), self.rate.due if self.rate else None, *dues)
 
     def fire(self, now: int) -> list[Emission]:
+        # Of timers that are due together, Esper takes the window's first, but a join's last.
+        joins = isinstance(self.source, Joined)
+        lines = [] if joins else self._expire(now)
         for subquery in self.subqueries:
             if _has_come(subquery.source.due(), now):
                 subquery.apply(subquery.source.expire(now))
-        lines = self._select(self.source.expire(now), now) if _has_come(self.source.due(), now) else []
         if self.rate and _has_come(self.rate.due, now):
-            lines += arrange(self._selection, self.rate.release(now))
+            lines += self._output(self.rate.release(now))
+        lines += self._expire(now) if joins else []
         return emitted(lines, now)
 
     def finish(self, now: int) -> list[Emission]:
@@ -77,7 +85,7 @@ class Continuous(Operator):
         emissions = emitted(self._select(self.source.flush(end), end), end)
         if self.rate and not self.rate.is_muted(end):
             end = max(end, self.rate.due or end)
-            emissions += emitted(arrange(self._selection, self.rate.release(end)), end)
+            emissions += emitted(self._output(self.rate.release(end)), end)
         return emissions
 
     def horizon(self) -> int | None:
@@ -105,13 +113,21 @@ class Continuous(Operator):
 
     def _select(self, updates: Iterable[Update], now: int) -> list[Line]:
         result: list[Line] = []
-        rate = self.rate
+        rate, as_they_are = self.rate, self._pools or not (self._arranges or self._finish_row)
         for lines, came, went in self.selector.process(updates):
             if rate:
                 lines = rate.accept(lines, came, went, now)
             if lines:
-                result += arrange(self._selection, lines) if self._arranges else lines
-        return result
+                result += lines if as_they_are else self._output(lines)
+        return self._output(result) if self._pools else result
+
+    def _expire(self, now: int) -> list[Line]:
+        return self._select(self.source.expire(now), now) if _has_come(self.source.due(), now) else []
+
+    def _output(self, lines: list[Line]) -> list[Line]:
+        if finish := self._finish_row:
+            lines = [(key, order, finish(row)) for key, order, row in lines]
+        return arrange(self._selection, lines)
 
 
 def _has_come(due: int | None, now: int) -> bool:

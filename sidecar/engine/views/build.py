@@ -12,7 +12,7 @@ from sidecar.engine.views import sliding
 from sidecar.engine.views.base import Window
 from sidecar.engine.views.batch import BatchWindow
 from sidecar.engine.views.composite import Intersection, PerKey, Union
-from sidecar.engine.views.lookback import Lookback
+from sidecar.engine.views.lookback import QueueLookback, SortedLookback
 from sidecar.functions.timestamps import parse_timestamp
 from sidecar.language.plan import View
 from sidecar.language.tree import Expr
@@ -35,7 +35,9 @@ def build_window(
     def make() -> Window:
         parts = tuple(maker() for maker in makers) or (Window(),)
         window = parts[0] if len(parts) == 1 else Union(parts) if union else Intersection(parts)
-        return Lookback(window, place, any(view.batches for view in views)) if looks_back else window
+        if looks_back and type(window) in (sliding.Length, sliding.Time):
+            return QueueLookback(window)
+        return SortedLookback(window, place, any(view.batches for view in views)) if looks_back else window
 
     if views and views[0].name == "groupwin":
         return PerKey(key_reader(context, views[0].keys, bindings), make)

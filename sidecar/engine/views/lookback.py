@@ -1,7 +1,7 @@
 """Lets `prev` and its kin read the events of a window."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from sortedcontainers import SortedList
 
@@ -10,14 +10,13 @@ from sidecar.engine.views.base import Update, Window
 
 
 class Lookback(Window):
-    """Lists the events of the window that it wraps, as `(*place, event)`: `prev(0, x)` reads the first."""
+    """Follows the updates of the window that it wraps."""
 
-    saved = ("inner", "events")
+    saved: ClassVar[tuple[str, ...]] = ("inner", "events")
 
-    def __init__(self, inner: Window, place: Callable[[Event], tuple[Any, ...]], batches: bool) -> None:
-        self.inner, self.removes, self._place, self._batches = inner, inner.removes, place, batches
+    def __init__(self, inner: Window) -> None:
+        self.inner, self.removes = inner, inner.removes
         self.due, self.is_blank, self.horizon = inner.due, inner.is_blank, inner.horizon  # type: ignore[method-assign]
-        self.events: SortedList[tuple[Any, ...]] = SortedList()
 
     def insert(self, event: Event) -> Update | None:
         update = self.inner.insert(event)
@@ -28,6 +27,48 @@ class Lookback(Window):
 
     def flush(self, now: int) -> Iterable[Update]:
         return map(self._follow, self.inner.flush(now))
+
+    def _follow(self, update: Update) -> Update:
+        raise NotImplementedError
+
+
+class QueueLookback(Lookback):
+    """For a window whose events leave in the order in which they came. It numbers them as they come."""
+
+    saved = (*Lookback.saved, "oldest")
+
+    def __init__(self, inner: Window) -> None:
+        super().__init__(inner)
+        self.events: dict[int, Event] = {}
+        self.oldest = 0
+
+    def look_back(self, how: str, event: Event, index: int | None) -> Any:
+        events = self.events
+        if event[0] is None or index is None or not events:
+            return None
+        if how == "prev":
+            return events.get(self.oldest + len(events) - 1 - index)
+        if how == "prevtail":
+            return events.get(self.oldest + index)
+        return len(events) if how == "prevcount" else reversed(events.values())
+
+    def _follow(self, update: Update) -> Update:
+        events = self.events
+        for event in update[0]:
+            events[self.oldest + len(events)] = event
+        for _ in update[1]:
+            del events[self.oldest]
+            self.oldest += 1
+        return update
+
+
+class SortedLookback(Lookback):
+    """For any window. It lists `(*place, event)`, and `prev(0, x)` reads the first."""
+
+    def __init__(self, inner: Window, place: Callable[[Event], tuple[Any, ...]], batches: bool) -> None:
+        super().__init__(inner)
+        self._place, self._batches = place, batches
+        self.events: SortedList[tuple[Any, ...]] = SortedList()
 
     def look_back(self, how: str, event: Event, index: int | None) -> Any:
         events = self.events
