@@ -35,6 +35,10 @@ class FileOutput(Output[FileOptions]):
         if self._compresses and options.path.endswith(".gz"):
             raise ValueError("the path names the live, plain file; compress adds .gz by itself")
 
+    def destinations(self) -> Sequence[Path]:
+        # With tags or fields in it, two outputs can share a pattern and never a file.
+        return () if "${" in self.options.path else [self.context.base_dir / self.options.path]
+
     async def open(self) -> None:
         self._ledger = Ledger(self.context.state_dir, self.context.origin)
         self._appender = Appender(self._ledger, int(self.options.file_permission, 8), self._directory_mode)

@@ -18,6 +18,9 @@ _GOLDEN_RATIO = (5**0.5 - 1) / 2
 class ForwardOutput(Output[ForwardOptions]):
     _servers: Sequence[Server] = ()
 
+    def destinations(self) -> Sequence[tuple[str, int]]:
+        return [(server.host, server.port) for server in self.options.servers if server.weight]
+
     async def open(self) -> None:
         options, tls = self.options, None
         if options.transport == "tls":

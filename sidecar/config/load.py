@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from yaml import Node
 
+from sidecar.config.clashes import clashes
 from sidecar.config.document import ConfigError, Document
 from sidecar.config.reader import FAILED, Reader, is_blank
 from sidecar.config.schema import Config
@@ -71,6 +72,8 @@ def load_config(path: Path | str, *, serving: bool = True) -> LoadedConfig:
     faults = [fault for fault in reader.faults if fault not in excused]
     if config is FAILED:
         raise ConfigError(reader.describe(faults))
+    if serving:
+        faults += clashes(config, outputs)
     rules = rules_of(config)
     # Routes are known by their index, so the rest cannot be judged while one is left out.
     routes_failed = any(fault.place[:1] == ("routes",) for fault in faults)
@@ -85,7 +88,10 @@ def load_config(path: Path | str, *, serving: bool = True) -> LoadedConfig:
             warnings += unused_parts(wiring)
     if faults:
         raise ConfigError(reader.describe(faults))
-    return LoadedConfig(config, base_dir, rules, outputs, reader.describe(warnings))
+    configured: dict[str, ConfiguredOutput] = {
+        name: (type(each), each.options) for name, each in outputs.items()
+    }
+    return LoadedConfig(config, base_dir, rules, configured, reader.describe(warnings))
 
 
 def prepare_planning(base_dir: Path, plugin_dirs: tuple[str, ...]) -> None:
@@ -95,8 +101,8 @@ def prepare_planning(base_dir: Path, plugin_dirs: tuple[str, ...]) -> None:
     load_plugin_dirs([base_dir / folder for folder in plugin_dirs])
 
 
-def _read_output(reader: Reader, node: Node, context: Context) -> tuple[str, ConfiguredOutput | None]:
-    """The output's type, and its class and options if they are sound."""
+def _read_output(reader: Reader, node: Node, context: Context) -> tuple[str, Output[Any] | None]:
+    """The output's type, and the output if its options are sound."""
     place = ("outputs", context.name)
     faults = len(reader.faults)
     if not _OUTPUT_NAME.fullmatch(context.name):
@@ -120,8 +126,7 @@ def _read_output(reader: Reader, node: Node, context: Context) -> tuple[str, Con
     if options is FAILED:
         return output_type, None
     try:
-        output_class(options, context)
+        return output_type, output_class(options, context)
     except Exception as error:  # a plugin's own code
         reader.fault(place, error if isinstance(error, ValueError) else repr(error))
         return output_type, None
-    return output_type, (output_class, options)

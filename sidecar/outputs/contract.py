@@ -106,6 +106,10 @@ class Output[Options: Section](ABC):
         self.options = options
         self.context = context
 
+    def destinations(self) -> Sequence[Path | tuple[str, int]]:
+        """Its files and Forward servers, so that a shared file or a loop is refused at load."""
+        return ()
+
     async def open(self) -> None:  # noqa: B027
         pass
 

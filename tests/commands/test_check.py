@@ -14,6 +14,11 @@ def check(tmp_path, text):
     ("text", "words"),
     [
         ("inputs: [{port: 1}, {port: 1}]", "two inputs listen on 127.0.0.1:1"),
+        ("outputs: {a: {type: file, path: x}, b: {type: file, path: ./x}}", "outputs.b: a writes this file"),
+        (
+            "routes: [{match: a, outputs: [o]}]\noutputs: {o: {type: forward, servers: [{port: 24225}]}}",
+            "outputs.o: port 24225 is this sidecar's input",
+        ),
         ("inputs: [{tls: {cert_path: absent.pem}}]", "absent.pem"),
         ("queries: {q: {sql: \"SELECT lookup('absent.tsv', k) FROM www\"}}", "column 8: lookup: cannot read"),
         (f"queries: {{q: {{{BATCH}, lateness: 5}}}}", "queries.q.lateness: this query runs on the arrival"),
