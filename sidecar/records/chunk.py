@@ -46,7 +46,7 @@ class Contents:
 class Chunk:
     """Valid only while it is being received: it may view a socket's buffer."""
 
-    __slots__ = ("_count", "_dropped", "_payload", "_size_hint", "_tagged", "sender", "tag")
+    __slots__ = ("_count", "_dropped", "_payload", "_size_hint", "sender", "tag", "tagged")
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Chunk:
         self._payload = payload
         self._count = count
         self._size_hint = size_hint if size_hint and size_hint < len(payload) else None
-        self._tagged = tagged
+        self.tagged = tagged
         self._dropped = 0
 
     @classmethod
@@ -145,7 +145,7 @@ class Chunk:
         return within_nesting(self._payload, MOST_NESTING + 2)
 
     def _raw_records(self, now: int) -> tuple[Sequence[Buffer], list[Raw]]:
-        entries = self._decode_all(RAW_ENTRY.decoder(self._tagged, many=True))
+        entries = self._decode_all(RAW_ENTRY.decoder(self.tagged, many=True))
         faults: list[str] = []
         if (
             entries is None
@@ -158,11 +158,11 @@ class Chunk:
 
     def read(self, strict: EntryType, repair: Callable[[Raw], Any], now: int, singly: bool) -> Contents:
         """`repair` is given each record that `strict` refuses. `singly` says that some are expected."""
-        entries = None if singly else self._decode_all(strict.decoder(self._tagged, many=True))
+        entries = None if singly else self._decode_all(strict.decoder(self.tagged, many=True))
         repaired: list[Any] = []
         faults: list[str] = []
         if entries is None:
-            entries, faults = self._decode_each(strict.decoder(self._tagged, many=False), repair, repaired)
+            entries, faults = self._decode_each(strict.decoder(self.tagged, many=False), repair, repaired)
         return Contents(*self._with_times(entries, faults, now), repaired)
 
     def _decode_all(self, decode: Callable[[Buffer], list[Any]]) -> list[Any] | None:
@@ -184,7 +184,7 @@ class Chunk:
         entries: list[Any] = []
         faults: list[str] = []
         remaining, skipped = iter(packed), 0
-        decode_raw = RAW_ENTRY.decoder(self._tagged, many=False)
+        decode_raw = RAW_ENTRY.decoder(self.tagged, many=False)
         while True:
             try:
                 entries.extend(map(decode, remaining))  # Keeps what it added before an exception.

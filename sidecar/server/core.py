@@ -14,7 +14,6 @@ from contextlib import suppress
 
 import msgspec
 
-from sidecar import counters
 from sidecar.config.load import LoadedConfig
 from sidecar.config.section import seconds, size_in_bytes
 from sidecar.forward import OWN_ID_PREFIX
@@ -28,6 +27,7 @@ from sidecar.records.chunk import Chunk
 from sidecar.server.additions import Additions
 from sidecar.server.checkpoints import Checkpoints
 from sidecar.server.entries import Fetched
+from sidecar.server.gathering import Gatherer, Receipts
 from sidecar.server.ledger import Ledger
 from sidecar.server.outbox import Outbox
 from sidecar.server.pressure import Pressure
@@ -36,7 +36,6 @@ from sidecar.store.committer import Committer
 from sidecar.store.dead_letters import DeadLetters
 from sidecar.store.directory import StateDirectory
 from sidecar.store.journal import Journal
-from sidecar.store.resends import key_of
 from sidecar.store.shelf import DiskShelf
 from sidecar.values import Record
 
@@ -67,6 +66,7 @@ class Server:
         self.checkpoints = Checkpoints(self.state, journal, shelf, self._committer, self.outbox, self._ledger)
         self.pipeline = self._ledger.pipeline
         self.pool = self._ledger.pool
+        self._gatherer = Gatherer(self._ledger.resends.is_resend, self._admit, self._committer.when_durable)
         self._loop = asyncio.get_running_loop()
         self.crashed: asyncio.Future[BaseException] = self._loop.create_future()
         """Completes if a part that the server cannot do without has died."""
@@ -168,22 +168,21 @@ class Server:
         self.state.close()
 
     def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
-        key = None
-        if receipt and self._ledger.resends.is_resend(key := key_of(receipt), receipt):
-            counters.count("resent_chunks")
-            return
-        from_sidecar = receipt is not None and receipt.id.startswith(OWN_ID_PREFIX)
-        self._take(chunk, self.pipeline.admit(chunk, self._ledger.read_clock(), from_sidecar), key, receipt)
+        self._gatherer.receive(chunk, receipt)
 
     def receive_to(self, target: str, chunk: Chunk) -> None:
         """Feed a target past the routes. Callers refuse their client instead while `unready`."""
-        self._take(chunk, self.pipeline.admit_to(target, chunk, self._ledger.read_clock()), None, None)
+        self._take(chunk, self.pipeline.admit_to(target, chunk, self._ledger.read_clock()), {})
 
-    def _take(self, chunk: Chunk, admitted: Admitted, key: bytes | None, receipt: Receipt | None) -> None:
+    def _admit(self, chunk: Chunk, receipts: Receipts) -> None:
+        from_sidecar = any(receipt.id.startswith(OWN_ID_PREFIX) for receipt in receipts.values())
+        self._take(chunk, self.pipeline.admit(chunk, self._ledger.read_clock(), from_sidecar), receipts)
+
+    def _take(self, chunk: Chunk, admitted: Admitted, receipts: Receipts) -> None:
         if admitted:
-            if key:
+            for key, receipt in receipts.items():
                 self._ledger.resends.remember(key, receipt)
-            if self.pressure.spend(self._ledger.receive(admitted, key)):
+            if self.pressure.spend(self._ledger.receive(admitted, list(receipts))):
                 self._measure()
             self._watch_writer()
             self._set_timer()
@@ -191,9 +190,10 @@ class Server:
             watcher(chunk, self._ledger.now)
 
     def when_durable(self, callback: Callable[[], None]) -> None:
-        self._committer.when_durable(callback)
+        self._gatherer.when_durable(callback)
 
     async def durable(self) -> None:
+        self._gatherer.flush()
         await self._committer.durable()
 
     async def fetch(self, queries: Iterable[str], *, drain: bool) -> dict[str, list[tuple[int, Record]]]:

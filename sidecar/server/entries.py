@@ -12,7 +12,7 @@ class _Entry(msgspec.Struct, array_like=True, gc=False):
 
 class Received(_Entry, tag=1):
     admitted: bytes
-    resend_key: bytes | None
+    resend_keys: list[bytes]
 
 
 class Advanced(_Entry, tag=2):

@@ -62,9 +62,9 @@ class Ledger:
         self.now = max(self.now, time.time_ns() // 1_000_000)
         return self.now
 
-    def receive(self, admitted: Admitted, resend_key: bytes | None) -> int:
+    def receive(self, admitted: Admitted, resend_keys: list[bytes]) -> int:
         """Returns the entry's size."""
-        entry = Received(self.now, admitted.pack(), resend_key)
+        entry = Received(self.now, admitted.pack(), resend_keys)
         self._write(_encode(entry))
         self._settle(self._process(admitted))
         return len(entry.admitted)
@@ -112,9 +112,9 @@ class Ledger:
 
     def _perform(self, entry: Entry) -> Effects | None:
         match entry:
-            case Received(_, packed, resend_key):
-                if resend_key:
-                    self.resends.remember(resend_key)
+            case Received(_, packed, resend_keys):
+                for key in resend_keys:
+                    self.resends.remember(key)
                 admitted = self._guarded(self.pipeline.unpack, packed)
                 return None if admitted is None else self._process(admitted)
             case Advanced(now):

@@ -1,6 +1,7 @@
 import stat
 import time
 
+import msgpack
 import pytest
 
 from tests.support.server import TO_FILE, Sidecar, free_port, wait_until
@@ -28,6 +29,21 @@ def test_an_open_window_and_its_chunk_ids_outlast_the_process(tmp_path, end):
         send(server, 1, 10, chunk="first")
         send(server, 100)
         assert server.wait_for_rows(1) == [{"total": 111}]
+
+
+def test_messages_that_arrive_together_each_count_once_and_in_order(tmp_path):
+    def exchange(server, *messages):
+        with server.connect() as sender:
+            frames = ([tag, 1, {"v": value}, {"chunk": str(value)}] for tag, value in messages)
+            sender.socket.sendall(b"".join(map(msgpack.packb, frames)))
+            assert [sender.read_ack() for _ in messages] == [str(value) for _, value in messages]
+
+    config = TO_FILE | {"routes": [{"match": "a b", "target": "www"}, *TO_FILE["routes"]]}
+    with Sidecar(tmp_path, config | {"queries": {"q": {"sql": "SELECT v FROM www"}}}) as server:
+        exchange(server, ("a", 1), ("a", 2), ("a", 1), ("b", 3), ("a", 4))
+        server.kill()
+        exchange(server.start(), ("a", 2), ("a", 4), ("a", 5))
+        assert [row["v"] for row in server.wait_for_rows(5)] == [1, 2, 3, 4, 5]
 
 
 def test_records_without_an_ack_are_synced_too(tmp_path):

@@ -1,0 +1,80 @@
+"""Joins the Message frames that arrive in one turn of the loop, from any connections, into one chunk.
+
+Loggers send a record or a few at a time. Routing, decoding and journaling cost mostly by the chunk.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from sidecar import counters
+from sidecar.forward.packing import HEADROOM
+from sidecar.inputs.receiver import Receipt
+from sidecar.records.chunk import Chunk
+from sidecar.store.resends import key_of
+
+type Receipts = dict[bytes, Receipt]
+"""By the key under which each is remembered."""
+
+_log = logging.getLogger(__name__)
+_MOST_BYTES = 2**19
+
+
+class Gatherer:
+    def __init__(
+        self,
+        is_resend: Callable[[bytes, Receipt], bool],
+        take: Callable[[Chunk, Receipts], None],
+        when_durable: Callable[[Callable[[], None]], None],
+    ) -> None:
+        self._is_resend, self._take, self._when_durable = is_resend, take, when_durable
+        self._loop = asyncio.get_running_loop()
+        self._payload = bytearray(HEADROOM)
+        self._count = 0
+        self._tag = self._sender = ""
+        self._receipts: Receipts = {}
+        self._callbacks: list[Callable[[], None]] = []
+
+    def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
+        receipts = {key_of(receipt): receipt} if receipt else {}
+        is_full = len(self._payload) > _MOST_BYTES
+        if is_full or chunk.tag != self._tag or any(key in self._receipts for key in receipts):
+            self.flush()
+        if any(self._is_resend(key, receipt) for key, receipt in receipts.items()):
+            counters.count("resent_chunks")
+        elif not chunk.tagged or len(chunk.entries) > _MOST_BYTES:
+            self.flush()
+            self._take(chunk, receipts)
+        else:
+            self._gather(chunk, receipts)
+
+    def when_durable(self, callback: Callable[[], None]) -> None:
+        if self._count:
+            self._callbacks.append(callback)
+        else:
+            self._when_durable(callback)
+
+    def flush(self) -> None:
+        if not self._count:
+            return
+        chunk = Chunk(self._tag, memoryview(self._payload), self._sender, count=self._count, tagged=True)
+        receipts, callbacks = self._receipts, self._callbacks
+        self._payload, self._count, self._receipts, self._callbacks = bytearray(HEADROOM), 0, {}, []
+        try:
+            self._take(chunk, receipts)
+        except Exception as error:
+            _log.exception("could not take messages from %s", chunk.sender, extra={"rate_key": "not_taken"})
+            counters.drop("not_taken", chunk.count(), f"they were not acknowledged: {error}", tag=chunk.tag)
+            return
+        for callback in callbacks:
+            self._when_durable(callback)
+
+    def _gather(self, chunk: Chunk, receipts: Receipts) -> None:
+        if not self._count:
+            self._tag, self._sender = chunk.tag, chunk.sender
+            self._loop.call_soon(self.flush)
+        elif chunk.sender != self._sender:
+            self._sender = "several senders"
+        self._payload += chunk.entries
+        self._count += chunk.count()
+        self._receipts |= receipts
