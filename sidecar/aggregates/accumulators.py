@@ -2,6 +2,7 @@
 
 In a template, {0}, {1}… are the accumulator's slots and {o0}, {o1}… those of the one being merged
 in; {x} and {y} are the arguments, {id} identifies the event, and {p} holds the constant parameters.
+{number} is {x} as a number, or None.
 The slots are saved state: changing their meaning needs a new state format.
 """
 
@@ -29,8 +30,7 @@ def _extreme(beats: str, worst: str) -> Accumulator:
     other = f"if {{2}} is None or order_key({{x}}) {beats} order_key({{2}}): {{2}} = {{x}}"
     return Accumulator(
         (worst, "None", "None"),
-        add=f"if (n := to_number({{x}})) is None:\n    {other}\n"
-        f"elif n {beats} {{0}}: {{0}} = n; {{1}} = {{x}}",
+        add=f"if (n := {{number}}) is None:\n    {other}\nelif n {beats} {{0}}: {{0}} = n; {{1}} = {{x}}",
         add_number=f"if {{x}} {beats} {{0}}: {{0}} = {{1}} = {{x}}",
         merge=f"if {{o0}} {beats} {{0}}: {{0}} = {{o0}}; {{1}} = {{o1}}\n"
         f"if {{o2}} is not None:\n    {other.replace('{x}', '{o2}')}",

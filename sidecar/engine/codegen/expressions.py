@@ -73,9 +73,12 @@ class Compiler:
     def as_number(self, code: Code) -> Code:
         if code.kind is Kind.NUMBER:
             return code
-        if code.kind is not Kind.ANY:
-            return Code(f"as_number({code.text})", Kind.NUMBER)
         first, again = self.once(code)
+        if code.surely(Kind.STRING):
+            found = self.writer.temporary()
+            return Code(
+                f"(as_number({again}) if ({found} := numbers[{first}]) is None else {found})", Kind.NUMBER
+            )
         return Code(
             f"({again} if type({first}) is float or type({again}) is int else as_number({again}))",
             Kind.NUMBER,

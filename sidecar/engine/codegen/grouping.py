@@ -194,8 +194,9 @@ class Grouping:
             elif accumulator.add_number and code.kind is Kind.ANY:
                 fast, general = indent(accumulator.add_number, "    "), indent(add, "    ")
                 add = f"if type({{x}}) is float or type({{x}}) is int:\n{fast}\nelse:\n{general}"
+            number = f"numbers[{x}]" if code.kind is Kind.STRING else f"to_number({x})"
             for _, group in self.names:
-                writer.line(self._fill(writer, add, part, group, x=x, y="y", id=identity))
+                writer.line(self._fill(writer, add, part, group, x=x, y="y", id=identity, number=number))
         if conditions and (accumulator.skip or part.forgets):
             with writer.block("else"):
                 writer.line(f"{x} = MISSING" if part.forgets else "")

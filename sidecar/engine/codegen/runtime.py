@@ -22,6 +22,18 @@ class _MismatchError(Exception):
     pass
 
 
+class _NumbersByText(dict[str, Number | None]):
+    """Logs that spell numbers as text repeat few of them, and looking one up beats parsing it."""
+
+    def __missing__(self, text: str) -> Number | None:
+        number = to_number(text)
+        if len(text) < 32:
+            if len(self) >= 2**15:
+                self.clear()
+            self[text] = number
+        return number
+
+
 def _comparable(left: Any, right: Any) -> tuple[Any, Any]:
     if type(left) is type(right) and type(left) is not str:
         return (left, right) if type(left) in (int, float) else (order_key(left), order_key(right))
@@ -100,6 +112,7 @@ _SHARED: dict[str, Any] = {
     },
     "MISSING": MISSING,
     "inf": inf,
+    "numbers": _NumbersByText(),
     "reach": _reach,
     "index": _index,
     "joint_key": _joint_key,
