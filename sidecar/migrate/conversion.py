@@ -90,7 +90,9 @@ class Conversion:
         self.route_list = RouteList(self.notes)
         self._write_routes()
         self.targets = self._declared_targets(stats)
-        self.objections = self.routing.objections or self._objections_to_queries()
+        self.objections = (
+            self.routing.objections or self.route_list.objections or self._objections_to_queries()
+        )
 
     def _follow_sources(self) -> None:
         for source in self.original.sources:
@@ -230,6 +232,7 @@ class Conversion:
             target for query in self.queries if query.origin.name == "query" for target in targets_in(query)
         ]
         for store in self.stores:
+            store.note_untyped_targets()
             for name in dict.fromkeys([*declared, *store.named_targets(), *read]):
                 declared[name] = declared.get(name, {}) | store.fields_of(name)
         return {name: {"fields": fields} for name, fields in declared.items() if fields}

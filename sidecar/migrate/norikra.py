@@ -8,6 +8,7 @@ from typing import Any
 from sidecar.language.errors import QueryError
 from sidecar.language.planner import plan_query
 from sidecar.migrate import patterns
+from sidecar.migrate.field_filters import filter_of, read_filters, widened
 from sidecar.migrate.model import Branch, Feed, Notes, Query
 from sidecar.migrate.options import Options, Unconvertible
 from sidecar.migrate.reader import Element
@@ -16,7 +17,6 @@ from sidecar.routing.names import escape_target
 TARGET = "${target}"
 NEEDLESS = r"norikra|\w+_timeout|drop_\w+|auto_field|escape_fieldname|<server>|fetch_interval|interval"
 _TYPES = ("string", "boolean", "integer", "float")
-_FILTER_KEYS = ("include", "exclude", "include_regexp", "exclude_regexp")
 
 
 def result_tags(tag: str) -> str:
@@ -63,7 +63,7 @@ class _Section:
         return cls(
             options.element.argument or patterns.EVERYTHING,
             {name: kind for kind in _TYPES for name in options.items(f"field_{kind}")},
-            {key: options.items(key) for key in _FILTER_KEYS if key in options},
+            read_filters(options),
             options.fixed("time_key", None),
             queries,
         )
@@ -107,22 +107,13 @@ class NorikraStore:
         yield Branch(pattern, (self._feed(None),))
 
     def _feed(self, section: _Section | None) -> Feed:
-        filters = self._default.filters | (section.filters if section else {})
-        if "include_regexp" in filters or "exclude_regexp" in filters:
-            self._notes.add(
-                self.element, "fields are not chosen by regexp; only those that queries name are kept"
-            )
-            filters = {} if "include_regexp" in filters else filters
-        include, exclude = (
-            [name for name in filters.get(key, []) if name != "*"] for key in _FILTER_KEYS[:2]
-        )
+        include, exclude = filter_of(self._default.filters | (section.filters if section else {}))
         if self._fixed_name:
             return Feed(self.element, escape_target(self._fixed_name), "", include, exclude)
         if self._key:
             exclude = [name for name in exclude if name != self._key]
-            return Feed(
-                self.element, f"${{record.{self._key}}}", "", include and [*include, self._key], exclude
-            )
+            include, exclude = widened((include, exclude), [self._key])
+            return Feed(self.element, f"${{record.{self._key}}}", "", include, exclude)
         return Feed(self.element, "${tag}", self._prefix, include, exclude)
 
     def _section_for(self, target: str) -> _Section | None:
@@ -146,6 +137,15 @@ class NorikraStore:
 
     def fields_of(self, target: str) -> dict[str, str]:
         return {name: kind for section in self._sections_for(target) for name, kind in section.fields.items()}
+
+    def note_untyped_targets(self) -> None:
+        """Types are declared by a target's name, which a pattern does not give."""
+        is_open_ended = not all(map(patterns.is_literal, self._names.split()))
+        unnamed = [self._default, *(s for s in self._sections if not patterns.is_literal(s.pattern))]
+        if is_open_ended and any(section.fields for section in unnamed):
+            self._notes.add(
+                self.element, "field_* types reach only the targets under targets:; add any others"
+            )
 
     def time_keys_of(self, query: Query) -> set[str]:
         found = [self._sections_for(target) for target in targets_in(query)]

@@ -4,7 +4,9 @@ import re
 from typing import Any
 
 from sidecar.migrate import patterns
+from sidecar.migrate.field_filters import shared_filter
 from sidecar.migrate.model import Branch, Feed, Names, Notes, Send
+from sidecar.migrate.options import Unconvertible
 from sidecar.migrate.reader import Element
 from sidecar.routing.names import escape_target
 
@@ -17,6 +19,8 @@ class RouteList:
         """Each with its comment."""
         self.outputs: dict[str, tuple[str, Entry]] = {}
         self.needs_pool = False
+        self.objections: dict[str, str] = {}
+        """Why a plugin has to stay after all, by its place."""
         self._notes = notes
         self._names = Names()
         self._output_names: dict[object, str] = {}
@@ -79,14 +83,13 @@ class RouteList:
             "outputs": [self._name_of(send) for send in sends],
             "output_tag": sends[0].add_prefix + "${tag}" if is_retagged else "",
         }
-        for feed in feeds:
-            if len(feeds) == 1 and (feed.include or feed.exclude):
-                route |= {"include": feed.include, "exclude": feed.exclude, "whole_to_outputs": bool(sends)}
-            elif feed.include or feed.exclude:
-                remark = (
-                    "include and exclude are left out, as the route's other targets may need those fields"
-                )
-                self._notes.add(feed.origin, remark)
+        try:
+            include, exclude = shared_filter(feeds)
+        except Unconvertible as error:
+            self.objections |= {f.origin.place: str(error) for f in feeds if f.include or f.exclude}
+            return route
+        if include or exclude:
+            route |= {"include": include, "exclude": exclude, "whole_to_outputs": bool(sends)}
         return route
 
     def _name_of(self, send: Send) -> str:
