@@ -27,13 +27,23 @@ def _parameters(function: Callable[..., Any]) -> dict[str, tuple[Any, Any]]:
     return {each.name: (hints[each.name], each.default) for each in parameters}
 
 
+def by_name(
+    name: str, parameters: list[str], arguments: Sequence[Any] | Mapping[str, Any]
+) -> Mapping[str, Any]:
+    if isinstance(arguments, Mapping):
+        if unknown := arguments.keys() - parameters:
+            known = ", ".join(parameters) or "none"
+            raise Refusal(f"{name} has no argument {min(unknown):.100}; it takes {known}")
+        return arguments
+    if len(arguments) > len(parameters):
+        raise Refusal(f"{name} takes {len(parameters)} argument(s), and got {len(arguments)}")
+    return dict(zip(parameters, arguments, strict=False))
+
+
 async def call(method: Method, arguments: Sequence[Any] | Mapping[str, Any]) -> Any:
     """Raises only Refusal, Unavailable and ServerFault."""
     name, parameters = method.__name__, _parameters(method.__func__)  # type: ignore[attr-defined]
-    if not isinstance(arguments, Mapping):
-        if len(arguments) > len(parameters):
-            raise Refusal(f"{name} takes {len(parameters)} argument(s), and got {len(arguments)}")
-        arguments = dict(zip(parameters, arguments, strict=False))
+    arguments = by_name(name, list(parameters), arguments)
     values = []
     for key, (kind, default) in parameters.items():
         if (given := arguments.get(key)) is None and default is inspect.Parameter.empty:

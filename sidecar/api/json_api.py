@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 
 from sidecar.api.backend import Refusal, Unavailable
 from sidecar.api.bodies import LARGEST_CALL, Bodies
-from sidecar.api.calls import Method, ServerFault, call, guarded
+from sidecar.api.calls import Method, ServerFault, by_name, call, guarded
 from sidecar.api.norikra import CALLS, Norikra
 from sidecar.forward.packing import pack
 
@@ -32,12 +32,12 @@ def json_response(value: object, status: int = 200) -> web.Response:
 def json_handler(
     bodies: Bodies, answer: Callable[[Arguments, web.Request], Awaitable[Any]], limit: int = LARGEST_CALL
 ) -> Handler:
-    """Arguments come in the body, even for GET, or else in the URL."""
+    """Arguments come in the body, even for GET, or in the URL."""
 
     async def handle(request: web.Request) -> web.Response:
         try:
             async with bodies.read(request, limit) as body:
-                result = await answer(_arguments(body) if body.strip() else dict(request.query), request)
+                result = await answer(_arguments(body, dict(request.query)), request)
         except (Refusal, ServerFault, Unavailable) as error:
             status, name = _ERRORS[type(error)]
             return json_response({"error": name, "message": str(error)}, status)
@@ -50,26 +50,28 @@ def method_handler(bodies: Bodies, method: Method) -> Handler:
     return json_handler(bodies, lambda arguments, _: call(method, arguments))
 
 
-def _arguments(body: bytes) -> Arguments:
+def _arguments(body: bytes, in_url: dict[str, str]) -> Arguments:
+    if not body.strip():
+        return in_url
     try:
         arguments: Arguments = msgspec.json.decode(body.decode("utf-8-sig", "replace"), type=list | dict)
     except (msgspec.DecodeError, RecursionError) as error:
         raise Refusal(f"the body is not a JSON object or array: {error}") from None
+    if isinstance(arguments, dict):
+        return in_url | arguments
+    if in_url:
+        raise Refusal("with arguments in the URL, the body must be an object")
     return arguments
 
 
 def norikra_routes(norikra: Norikra, bodies: Bodies) -> list[web.RouteDef]:
     async def send(arguments: Arguments, request: web.Request) -> bool:
-        named = (
-            arguments
-            if isinstance(arguments, dict)
-            else dict(zip(["target", "events"], arguments, strict=False))
-        )
+        named = by_name("send", ["target", "events"], arguments)
         sending = norikra.send(named.get("target"), pack(named.get("events")), request.remote or "")
         return await guarded("send", sending)
 
     async def running(arguments: Arguments, request: web.Request) -> Any:
-        return [query for query in await call(norikra.queries, []) if not query["suspended"]]
+        return [query for query in await call(norikra.queries, arguments) if not query["suspended"]]
 
     return [
         web.post("/api/send", json_handler(bodies, send, LARGEST_SEND)),

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -40,13 +41,15 @@ class Remote:
             raise Unreachable(
                 f"cannot reach {self.url} ({cause}); does the server's config have api:?"
             ) from None
-        except ValueError as error:
-            raise click.ClickException(f"{self.url} is not a sidecar's API: {error}") from None
+        except (ValueError, HTTPException) as error:
+            raise click.ClickException(harmless(f"{self.url} is not a sidecar's API: {error}")) from None
 
 
 def _cause(error: HTTPError) -> str:
     if error.code == 401:
         return "the server wants its token: set SIDECAR_TOKEN"
+    if error.code == 404:
+        return f"there is no {error.url}; --url takes the API's port (26578), not the RPC port"
     text = error.read().decode(errors="replace")
     return json.loads(text).get("message", text) if error.headers.get_content_subtype() == "json" else text
 

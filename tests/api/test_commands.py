@@ -94,3 +94,9 @@ def test_top_names_a_misspelt_field_an_unmatched_tag_and_a_dead_output(tmp_path,
 
 def test_an_absent_server_is_explained():
     assert "cannot reach" in sidecar("queries", "list", "--url", f"127.0.0.1:{free_port()}").stderr
+
+
+def test_a_wrong_url_is_explained(tmp_path):
+    with ApiServer(tmp_path) as server:
+        assert "not the RPC port" in sidecar("top", "--url", f"127.0.0.1:{server.rpc_port}").stderr
+    assert "is not a sidecar's API" in sidecar("top", "--url", "127.0.0.1:port").stderr

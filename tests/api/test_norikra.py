@@ -188,3 +188,18 @@ def test_send_is_refused_while_input_is_paused(tmp_path):
         with pytest.raises(RpcError, match="Norikra::RPC::ServiceUnavailableError"):
             server.rpc("send", "t", [{"a": 1}])
         server.json("POST", "/api/send", ["t", [{"a": 1}]], status=503)
+
+
+def test_no_json_argument_is_passed_over(server):
+    def refusal(path, arguments):
+        return server.json("POST", path, arguments, status=400)["message"]
+
+    query = {"query_name": "typo", "expression": "SELECT a FROM typos"}
+    assert "no argument group; it takes query_name, query_group" in refusal(
+        "/api/register", query | {"group": "g"}
+    )
+    assert "takes 2 argument(s)" in refusal("/api/send", ["typos", [{"a": 1}], [{"a": 2}]])
+    assert "must be an object" in refusal("/api/sweep?query_group=g", [])
+    server.json("POST", "/api/register?query_group=typos", query)
+    server.json("POST", "/api/send?target=typos", {"events": [{"a": 3}]})
+    assert [row for _, row in server.json("POST", "/api/sweep", ["typos"])["typo"]] == [{"a": 3}]
