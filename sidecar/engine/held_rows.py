@@ -6,7 +6,7 @@ from dataclasses import replace
 from sidecar.engine.codegen.code import Bindings, Code
 from sidecar.engine.codegen.expressions import compile_function
 from sidecar.engine.context import Context
-from sidecar.language.plan import Aggregate, LookupRef, Selection
+from sidecar.language.plan import Aggregate, Leaf, LookupRef, Previous, Selection
 from sidecar.language.tree import Expr, Node, Op, walk
 from sidecar.values import Record
 
@@ -31,5 +31,5 @@ def split_columns(
 
 
 def _reads_late(root: object) -> bool:
-    found = walk(root, lambda part: isinstance(part, Aggregate))
+    found = walk(root, lambda part: isinstance(part, Aggregate | Leaf | Previous))
     return any(isinstance(part, LookupRef) or part == Op("now", ()) for part in found)

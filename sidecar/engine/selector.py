@@ -93,7 +93,9 @@ class Selector(Stateful):
 
     def latest_except(self, keys: set[Hashable]) -> list[Line]:
         return self._lines(
-            (event, key, self.groups[key]) for key, event in self.latest.items() if key not in keys
+            (event, key, self.groups.get(key) or self._new_group())
+            for key, event in self.latest.items()
+            if key not in keys
         )
 
     def _compile(self, context: Context, bindings: Bindings) -> Callable[..., Iterator[Change]]:

@@ -32,6 +32,12 @@ EVENTS = [
             [(2,), (3,), (3,), (3,)],
         ),
         ("SELECT a.id FROM pattern [every a=t -> t(id = 2)] ORDER BY a.id DESC LIMIT 1", [(1,)]),
+        ("SELECT prev((SELECT min(id) FROM t), id) FROM t.win:length(2) OUTPUT LAST EVERY 3 EVENTS", [(2,)]),
+        (
+            "SELECT a.id, count(*) FROM t a unidirectional, t.std:lastevent() b "
+            "GROUP BY a.k OUTPUT ALL EVERY 1 EVENTS",
+            [(0, 1), (1, 1), (2, 1), (1, 0)],
+        ),
         ("SELECT id FROM t OUTPUT AFTER 2 sec", [(1,), (2,)]),
         ("SELECT count(*) FROM t OUTPUT FIRST EVERY 4 sec", [(1,), (3,)]),
         ("SELECT id FROM t(id = (SELECT count(*) FROM t))", [(0,), (1,), (2,)]),
