@@ -86,20 +86,18 @@ class MergerPipeline(Pipeline):
                 del self.shards[count:]
                 self.shards.extend(Progress(max(self.clock, now)) for _ in range(count - len(self.shards)))
             case Consignment() as consignment:
-                self._accept(consignment)
+                self._accept(consignment, now)
         self._release(min(progress.clock for progress in self.shards))
         return self.flow.take_effects()
 
-    def _accept(self, consignment: Consignment) -> None:
-        progress, sequences, origin = (
-            self.shards[consignment.shard],
-            self._backlog.sequences,
-            consignment.origin,
-        )
+    def _accept(self, consignment: Consignment, now: int) -> None:
+        progress, origin = self.shards[consignment.shard], consignment.origin
         if progress.origin not in ("", origin):
-            message = "shard-%d has another state directory; what its old one had not shipped is missing"
+            message = "shard-%d has another state directory; rows that may lack its records say _incomplete"
             _log.error(message, consignment.shard)
-        progress.origin = origin
+            for query in self.engine.queries.values():
+                query.budget.last_refusal = now
+        progress.origin, sequences = origin, self._backlog.sequences
         for parcel in consignment.parcels:
             shipment = _decode_shipment(parcel.entries)
             # A repeat never has a later clock. A shard whose disk was rolled back does, under old numbers.

@@ -132,6 +132,18 @@ def test_a_window_waits_for_a_shard_that_is_away(sql):
     assert cluster.rows()[0] == (T + 10_000, "q", {"k": 1, "n": 3})
 
 
+def test_rows_that_may_lack_a_lost_disk_say_so():
+    cluster = Shards(one("SELECT count(*) AS n FROM t.win:time_batch(10 sec, 0L)"), start=T)
+    for shard in range(3):
+        cluster.send(shard, T, "t", [{}])
+    cluster.tick(T + 1000)
+    cluster.replace_disk(1, T + 2000)
+    cluster.tick(T + 2000)
+    cluster.send(1, T + 15_000, "t", [{}])
+    cluster.tick(T + 20_000)
+    assert [row for _, _, row in cluster.rows()] == [{"n": 2, "_incomplete": True}, {"n": 1}]
+
+
 def test_the_merger_holds_only_so_much_of_the_shards_that_are_ahead(monkeypatch):
     monkeypatch.setattr(merger, "MOST_WAITING", 3000)
     cluster = Shards(one("SELECT v FROM t"), start=T)

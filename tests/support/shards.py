@@ -12,7 +12,7 @@ class Shards:
 
     def __init__(self, config, count=3, start=0, restoring=False):
         self.results, self.parcels, self.rejections, self.shipped = [], [], [], []
-        self.away = set()
+        self.away, self._disks = set(), [f"disk {index}" for index in range(count)]
         self._restoring, self._shelf = restoring, {}
         self.merger = MergerPipeline(self._shelf)
         self.shards = [ShardPipeline() for _ in range(count)]
@@ -38,11 +38,16 @@ class Shards:
                 parcels, self._outboxes[index] = self._outboxes[index], []
                 self.shipped += parcels
                 for _ in range(2):
-                    self._keep(self.merger.hear(encode(Consignment(index, f"disk {index}", parcels)), now))
+                    self._keep(self.merger.hear(encode(Consignment(index, self._disks[index], parcels)), now))
                 shard.hear(encode(self.merger.advice()), now)
         if self._restoring:
             self.merger = _restored(self.merger, MergerPipeline(self._shelf))
             self.shards = [_restored(shard, ShardPipeline()) for shard in self.shards]
+
+    def replace_disk(self, index, now):
+        self.shards[index] = ShardPipeline()
+        self.shards[index].apply(self.merger.rules, now)
+        self._outboxes[index], self._numbers[index], self._disks[index] = [], 0, f"new disk {index}"
 
     def rows(self):
         return [(result.time, result.query, row) for result in self.results for row in result.rows]
