@@ -38,6 +38,7 @@ EVENTS = [
             "GROUP BY a.k OUTPUT ALL EVERY 1 EVENTS",
             [(0, 1), (1, 1), (2, 1), (1, 0)],
         ),
+        ("SELECT a.k FROM t(id = 0).win:time(2 sec) a, t(id = 1).win:keepall() b GROUP BY a.k", [("x",)]),
         ("SELECT id FROM t OUTPUT AFTER 2 sec", [(1,), (2,)]),
         ("SELECT count(*) FROM t OUTPUT FIRST EVERY 4 sec", [(1,), (3,)]),
         ("SELECT id FROM t(id = (SELECT count(*) FROM t))", [(0,), (1,), (2,)]),

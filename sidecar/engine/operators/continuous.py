@@ -9,7 +9,7 @@ from sidecar.engine.held_rows import split_columns
 from sidecar.engine.operators.base import Operator, emitted
 from sidecar.engine.periods import earliest, longest
 from sidecar.engine.rates import Rate
-from sidecar.engine.selector import Selector, needs_leaving
+from sidecar.engine.selector import Selector
 from sidecar.engine.sources.base import Arrival, Source
 from sidecar.engine.sources.choice import build_source
 from sidecar.engine.sources.join import Joined
@@ -24,7 +24,9 @@ from sidecar.records.batch import Batch
 def _build_source(context: Context, selection: Selection) -> Source:
     if isinstance(selection.source, Join):
         shown = bool(selection.output and selection.output.mode == "snapshot")
-        return Joined(context, selection.source, needs_leaving(selection), shown)
+        # Unlike a window, a join does not report a vanished group for GROUP BY alone.
+        tracks_leaving = bool(selection.aggregates or selection.leaving or selection.output)
+        return Joined(context, selection.source, tracks_leaving, shown)
     return build_source(context, selection.source)
 
 
