@@ -1,15 +1,14 @@
 """What a query reads: its fields, and the files that the API must not let it open."""
 
 from collections.abc import Iterator
-from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 from sidecar.api.backend import Catalog, Refusal
 from sidecar.config.schema import Query
-from sidecar.functions.table import Function
 from sidecar.language.constants import constant_of
 from sidecar.language.plan import FILE, Field, Invoke, Plan
 from sidecar.language.printing import path_text
+from sidecar.pipeline.plan_facts import parts
 from sidecar.pipeline.queries import SAMPLE_TARGET, PlannedQuery, is_template, plan_entry
 from sidecar.pipeline.rules import Rules
 
@@ -35,30 +34,13 @@ def plan_offered(name: str, query: Query, catalog: Catalog) -> PlannedQuery:
 
 
 def _files_read(plan: Plan) -> Iterator[object]:
-    for part in _parts(plan, set()):
+    for part in parts(plan):
         if isinstance(part, Invoke) and part.function.reads_files:
             yield constant_of(part.args[0])
         elif isinstance(part, Plan):
             yield from (
                 name.removeprefix(FILE) for name in part.targets | part.tables if name.startswith(FILE)
             )
-
-
-def _parts(root: object, visited: set[int]) -> Iterator[object]:
-    """Every object in a plan, whatever clause or dialect put it there."""
-    pending = [root]
-    while pending:
-        part = pending.pop()
-        if id(part) in visited or isinstance(part, Function | type):
-            continue
-        visited.add(id(part))
-        yield part
-        if isinstance(part, dict):
-            pending += [*part, *part.values()]
-        elif isinstance(part, list | tuple | set | frozenset):
-            pending += part
-        elif is_dataclass(part):
-            pending += [getattr(part, each.name) for each in fields(part)]
 
 
 def fields_read(plan: Plan) -> dict[str, list[str]]:
