@@ -53,6 +53,12 @@ def test_rows(sql, expected):
     assert [tuple(row.values()) for _, row in rows(sql, EVENTS, until=10_000)] == expected
 
 
+def test_a_group_that_an_unsorted_record_adds_is_marked_as_a_revision():
+    events = [(1000 * i, {"k": k, "ts": ts}) for i, (k, ts) in enumerate([("a", 0), ("b", 1000), ("c", 500)])]
+    got = rows("SELECT k FROM t.win:ext_timed_batch(ts, 1 sec) GROUP BY k", events, until=9000)
+    assert got == [(1000, {"k": "a"}), (1000, {"k": "c", "_revision": 1})]
+
+
 @pytest.mark.parametrize(
     ("written", "name"),
     [

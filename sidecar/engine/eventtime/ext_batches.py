@@ -109,7 +109,10 @@ class ExtBatches(Operator):
         self.closed.put(end, (time, contents, previous))
         if not self._selection.per_event:
             return self.ledger.publish(
-                end, [(time, key, row) for key, _, row in self._folder.lines(contents, previous)], False
+                end,
+                [(time, key, row) for key, _, row in self._folder.lines(contents, previous)],
+                False,
+                marks_new=True,
             )
         lines: list[Line] = (
             [line for change in self._selector.process([(list(contents.values()), ())]) for line in change[0]]
@@ -122,4 +125,4 @@ class ExtBatches(Operator):
         for key, _, row in arrange(self._selection, lines):
             places[key] = places.get(key, 0) + 1
             rows.append((time, (key, places[key]), row))
-        return self.ledger.publish(end, rows, False)
+        return self.ledger.publish(end, rows, False, marks_new=True)

@@ -99,10 +99,12 @@ class Ledger(Stateful):
         rows: list[Sent],
         ends_window: bool,
         replaces: Callable[[Hashable], bool] | None = None,
+        marks_new: bool = False,
     ) -> list[Emission]:
         """Send what is new or changed.
 
         Earlier rows of the scope, or those that `replaces` picks, are taken back if they are not in `rows`.
+        With `marks_new`, a row that is added to a scope already sent counts as its own first revision.
         """
         self.sent.setdefault(scope, self._context.now)
         if scope not in self.rows:
@@ -123,8 +125,8 @@ class Ledger(Stateful):
         for time, key, row in rows:
             before, revision = known.get((time, key), (None, 0))
             if before is None:
-                known[time, key] = row, 0
-                new.append((time, key, row))
+                known[time, key] = row, int(marks_new)
+                new.append((time, key, row | {"_revision": 1} if marks_new else row))
             elif revision < 0 or before != row:
                 known[time, key] = row, abs(revision) + 1
                 revised.append((time, key, row | {"_revision": abs(revision) + 1}))
