@@ -5,18 +5,21 @@ allowance that refills slowly. So a rare slow line is still answered, a stream o
 given up on quickly, and the ordinary lines among them are not affected.
 """
 
+import logging
 import re
 from collections.abc import Callable
 from functools import lru_cache
 from time import monotonic, thread_time
 from typing import Annotated, Any
 
+from sidecar import counters
 from sidecar.functions.parameters import check_growth, from_text
 
 SHORT_TIME, SHORT_TIME_PER_CHARACTER = 200e-6, 0.5e-6
 FREE_MULTIPLE = 10
 """A match that ends within this many times its short time uses no allowance."""
 
+_log = logging.getLogger("sidecar")
 _REPLACEMENT_PART = re.compile(r"\\(.)|\$(\d+)|\$\{(\w+)\}|([^\\$]+)|.", re.DOTALL)
 
 
@@ -51,7 +54,7 @@ class LimitedRegex:
         except (regex.error, ValueError, RecursionError) as error:
             reason = getattr(error, "msg", error)  # without its position, which is in the translation
             raise ValueError(f"bad regular expression {source!r:.200}: {reason}") from None
-        self._allowance = _Allowance(0.25, 0.02)
+        self._source, self._allowance = source, _Allowance(0.25, 0.02)
 
     def fullmatch(self, text: str) -> Any:
         return self._limited(self._compiled.fullmatch, text)
@@ -86,6 +89,15 @@ class LimitedRegex:
         return "".join(pieces) + text[end:]
 
     def _limited[T](self, operation: Callable[..., T], text: str) -> T:
+        try:
+            return self._within_allowance(operation, text)
+        except TimeoutError:
+            counters.count("regex_timeouts")
+            message = "the regular expression %.200r ran out of time on %d characters, and gave NULL"
+            _log.warning(message, self._source, len(text), extra={"rate_key": "regex_timeout"})
+            raise
+
+    def _within_allowance[T](self, operation: Callable[..., T], text: str) -> T:
         short_time = SHORT_TIME + SHORT_TIME_PER_CHARACTER * len(text)
         try:
             return operation(text, timeout=short_time)

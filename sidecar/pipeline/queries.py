@@ -122,6 +122,8 @@ def _misfits(query: Query, plan: Plan, tag: NameTemplate, group: str | None) -> 
         for key in "lateness", "retention":
             if getattr(query, key) is not None:
                 yield key, "this query runs on the arrival clock, so no record is ever late for it"
+    elif query.lateness is not None and plan.dialect == "epl":
+        yield "lateness", "ext_timed_batch ends a batch when a later record comes, and waits for nothing"
     if query.zero_rows is not None and plan.dialect == "epl":
         yield "zero_rows", "this needs a tumbling, hopping or cumulative window of the sql dialect"
     if query.pivot and plan_facts.revises(plan):

@@ -153,7 +153,7 @@ class Panes(Operator):
             if window in self.overdue or (end + delay <= now and not self._context.settings.bounded):
                 latest = next(reversed(self.overdue.values()), now)
                 self.overdue.pop(window, None)
-                self.overdue[window] = max(latest, now + max(delay, 1000))
+                self.overdue[window] = max(latest, now + min(max(delay, 1000), LONGEST_DELAY))
             else:
                 self.waiting[window] = end
                 heappush(self.queue, window)
