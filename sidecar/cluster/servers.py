@@ -66,6 +66,7 @@ class ShardServer(_Member):
     async def stop(self) -> None:
         """Ships open windows too, so that the merger needs nothing more from this shard's disk."""
         await self.listeners.close()
+        self._gatherer.flush()
         self.tell(encode(Tick(everything=True)))
         await super().stop()
 

@@ -134,6 +134,7 @@ def test_a_window_waits_for_a_shard_that_is_away(sql):
 
 def test_rows_that_may_lack_a_lost_disk_say_so():
     cluster = Shards(one("SELECT count(*) AS n FROM t.win:time_batch(10 sec, 0L)"), start=T)
+    cluster.tick(T)
     for shard in range(3):
         cluster.send(shard, T, "t", [{}])
     cluster.tick(T + 1000)
