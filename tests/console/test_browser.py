@@ -1,6 +1,9 @@
 """The console in a real browser."""
 
 import json
+import shlex
+import subprocess
+import sys
 
 from playwright.sync_api import expect
 
@@ -86,3 +89,17 @@ def test_a_query_from_typo_to_chart(tmp_path):
         assert page.evaluate("window.ran") is None
         assert not errors
         assert all(url.startswith(server.url) and not url.endswith("/x") for url in requests)
+
+
+def test_the_first_screens_hint_works_and_the_log_fits_a_phone(tmp_path):
+    with chromium() as browser, ApiServer(tmp_path) as server:
+        page = browser.new_page(viewport={"width": 360, "height": 700})
+        page.goto(server.url)
+        _, record, _, _, *command = shlex.split(page.locator("pre.code").inner_text())
+        command = [sys.executable, "-m", "sidecar", *command, "--port", str(server.port)]
+        subprocess.run(command, input=record, text=True, check=True)
+        expect(page.locator("[data-id='target www']")).to_be_visible()
+
+        page.get_by_role("navigation").get_by_role("link", name="Logs").click()
+        box = page.locator("td.wrap").first.bounding_box()
+        assert box["x"] + box["width"] <= 360

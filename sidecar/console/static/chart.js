@@ -5,6 +5,11 @@ import { sum, text } from "./format.js";
 
 const MOST_SERIES = 8;
 const COLOURS = ["#3b82f6", "#f59e0b", "#10b981", "#ec4899", "#8b5cf6", "#06b6d4", "#84cc16", "#ef4444"];
+const TICKS = [
+  { dtickrange: [null, 999], value: "%H:%M:%S.%1f" },
+  { dtickrange: [1000, 3_600_000], value: "%H:%M:%S" },
+  { dtickrange: [3_600_001, null], value: "%b %-d %H:%M" },
+];
 let loading;
 
 function loadPlotly() {
@@ -48,7 +53,7 @@ function layoutFor(element, column) {
   return {
     width: element.clientWidth, height: 280, margin: { l: 40, r: 12, t: 8, b: 28 }, uirevision: column,
     paper_bgcolor: backgroundColor, plot_bgcolor: backgroundColor, font: { color, family: fontFamily, size: 12 },
-    xaxis: { ...axis, type: "date", tickformat: "%H:%M:%S", nticks: 7 }, yaxis: { ...axis, rangemode: "tozero" },
+    xaxis: { ...axis, type: "date", tickformatstops: TICKS, hoverformat: "%b %-d %H:%M:%S", nticks: 7 }, yaxis: { ...axis, rangemode: "tozero" },
     showlegend: true, legend: { orientation: "h", y: -0.14 }, hovermode: "x unified",
   };
 }

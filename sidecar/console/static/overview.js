@@ -55,5 +55,5 @@ export function problemItem({ severe, kind, name, text, hint }) {
 function firstSteps() {
   return card("Nothing has arrived yet",
     empty("Point fluentd at the Forward port, or try one record. Then ", h("a", { href: address("edit") }, "write a query"), "."),
-    h("pre.code", `echo '{"path": "/", "status": 200}' | sidecar send www`));
+    h("pre.code", `echo '{"path": "/", "status": 200}' | sidecar send --tag www`));
 }

@@ -83,5 +83,5 @@ export async function exportPage(root) {
       h("button", { onclick: () => download("queries.yaml", yaml) }, "Download YAML"),
       h("button", { onclick: attempt(async () => download("stats.json", await norikraStats())) }, "Download Norikra's stats.json")),
     h("p.lead", "What the console and the API have added. Move it into the config file and reload: the queries keep their windows."),
-    card("", h("pre.code", { tabindex: 0 }, yaml)));
+    card("", yaml === "queries: {}\n" ? empty("Nothing has been added yet.") : h("pre.code", { tabindex: 0 }, yaml)));
 }
