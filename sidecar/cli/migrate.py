@@ -25,6 +25,8 @@ def command(td_agent_conf: Path, stats_path: Path | None) -> None:
         stats = Stats.read(stats_path) if stats_path else Stats()
     except SourceError as error:
         raise click.ClickException(str(error)) from None
+    if not (original.sources or original.unread or any(original.labels.values())):
+        raise click.ClickException(f"{td_agent_conf} has no <source> or <match>; is it fluentd's config?")
     conversion = convert(original, stats)
     config = config_text(conversion)
     notes = advice(conversion, config)

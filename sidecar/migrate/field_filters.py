@@ -46,11 +46,11 @@ def filter_of(filters: Mapping[str, list[str]]) -> Filter:
     return [] if exclude and filters.get("include") == ["*"] else include, exclude
 
 
-def widened(chosen: Filter, needed: Sequence[str]) -> Filter:
+def _widened(chosen: Filter, needed: Sequence[str]) -> Filter:
     include, exclude = chosen
     keep = field_filter([], exclude)
     if lost := [name for name in needed if keep and not keep(name)]:
-        raise Unconvertible(f"it excludes {lost[0]}, which is needed on the same route")
+        raise Unconvertible(f"it excludes {lost[0]}, which a counter beside it reads")
     return include and list(dict.fromkeys([*include, *needed])), exclude
 
 
@@ -69,4 +69,4 @@ def shared_filter(feeds: Sequence[Feed]) -> Filter:
     ]
     if any(other != filters[0] for other in filters) or {(), ("*",)} & set(paths):
         raise Unconvertible("another store of its <match> needs the fields that it leaves out")
-    return widened(filters[0], [str(path[0]) for path in paths])
+    return _widened(filters[0], [str(path[0]) for path in paths])

@@ -8,7 +8,7 @@ from typing import Any
 from sidecar.language.errors import QueryError
 from sidecar.language.planner import plan_query
 from sidecar.migrate import patterns
-from sidecar.migrate.field_filters import filter_of, read_filters, widened
+from sidecar.migrate.field_filters import filter_of, read_filters
 from sidecar.migrate.model import Branch, Feed, Notes, Query
 from sidecar.migrate.options import Options, Unconvertible
 from sidecar.migrate.reader import Element
@@ -111,8 +111,6 @@ class NorikraStore:
         if self._fixed_name:
             return Feed(self.element, escape_target(self._fixed_name), "", include, exclude)
         if self._key:
-            exclude = [name for name in exclude if name != self._key]
-            include, exclude = widened((include, exclude), [self._key])
             return Feed(self.element, f"${{record.{self._key}}}", "", include, exclude)
         return Feed(self.element, "${tag}", self._prefix, include, exclude)
 

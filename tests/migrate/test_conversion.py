@@ -257,3 +257,11 @@ def test_default_field_types_reach_every_target_that_a_query_reads(tmp_path):
     queries = {"q": (None, "SELECT a.n FROM a.win:length(1), b1.win:length(1)")}
     targets = Migration(tmp_path, conf(store), queries).config["targets"]
     assert targets == {"a": {"fields": {"n": "integer"}}, "b1": {"fields": {"n": "float"}}}
+
+
+@pytest.mark.parametrize("text", ["", "# <match a>\n"])
+def test_a_file_without_sections_is_refused(tmp_path, text):
+    (path := tmp_path / "td.conf").write_text(text)
+    result = sidecar("migrate", path)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert "has no <source> or <match>" in result.stderr

@@ -54,3 +54,10 @@ def test_a_filter_that_no_route_can_hold_stays_with_the_plugin(tmp_path, filters
     assert reason in migration.notes
     assert "api" in migration.config
     assert not any("www" in destinations for _, *destinations in migration.routes)
+
+
+@pytest.mark.parametrize("filters", ["include path", "exclude_regexp ^site$"])
+def test_the_field_that_names_the_target_can_be_left_out(tmp_path, filters):
+    store = f"<match in> @type norikra; target_map_key site <default> {filters} </default> </match>"
+    migration = Migration(tmp_path, conf(FETCH + store), EVERYTHING)
+    assert migration.replay([("in", {"site": "www", "path": "/"})], 1) == [("out.all", {"path": "/"})]
