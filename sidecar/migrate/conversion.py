@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
+from sidecar.config.api import is_loopback
 from sidecar.config.inputs import ForwardInput
 from sidecar.migrate import patterns
 from sidecar.migrate.checking import query_faults
 from sidecar.migrate.connections import FLUENTD_PORT, forward_input
 from sidecar.migrate.matches import Matches, label_of
-from sidecar.migrate.model import ROOT, Names, Query
+from sidecar.migrate.model import ROOT, Names, Query, Send
 from sidecar.migrate.norikra import NEEDLESS, TARGET, NorikraStore, result_tags, targets_in
 from sidecar.migrate.options import Options, Unconvertible
 from sidecar.migrate.reader import Element
@@ -91,7 +92,10 @@ class Conversion:
         self._write_routes()
         self.targets = self._declared_targets(stats)
         self.objections = (
-            self.routing.objections or self.route_list.objections or self._objections_to_queries()
+            self.routing.objections
+            or self.route_list.objections
+            or self._objections_to_loops()
+            or self._objections_to_queries()
         )
 
     def _follow_sources(self) -> None:
@@ -236,6 +240,18 @@ class Conversion:
             for name in dict.fromkeys([*declared, *store.named_targets(), *read]):
                 declared[name] = declared.get(name, {}) | store.fields_of(name)
         return {name: {"fields": fields} for name, fields in declared.items() if fields}
+
+    def _objections_to_loops(self) -> dict[str, str]:
+        ports = {entry["port"] for _, entry in self.inputs}
+        return {
+            action.origin.place: "it sends to this fluentd's own forward source"
+            for step in self.routing.all_steps()
+            for action in step.branch.converted
+            if isinstance(action, Send) and action.options["type"] == "forward"
+            for server in action.options["servers"]
+            if server.get("port", FLUENTD_PORT) in ports
+            and (server.get("host") in (None, "0.0.0.0") or is_loopback(server["host"]))
+        }
 
     def _objections_to_queries(self) -> dict[str, str]:
         by_name = {query.name: query for query in self.queries}

@@ -265,3 +265,15 @@ def test_a_file_without_sections_is_refused(tmp_path, text):
     result = sidecar("migrate", path)
     assert (result.exit_code, result.stdout) == (1, "")
     assert "has no <source> or <match>" in result.stderr
+
+
+@pytest.mark.parametrize("server", ["host localhost", "host 0.0.0.0", "port 24224"])
+def test_a_forward_to_fluentds_own_source_stays(tmp_path, server):
+    text = f"""
+        <source> @type sample; tag a </source>
+        <source> @type forward; @label @raw </source>
+        <label @raw> <match b> @type stdout </match> </label>
+        <match a> @type forward <server> {server} </server> </match>"""
+    migration = Migration(tmp_path, conf(text))
+    assert "it sends to this fluentd's own forward source" in migration.notes
+    assert [each["port"] for each in migration.config["inputs"]] == [24225]
