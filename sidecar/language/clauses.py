@@ -16,7 +16,7 @@ type Sets = list[tuple[Expr, ...]]
 
 
 def plan_clauses(
-    select: Select, source: SourcePlan, binder: Binder, name_of: Callable[[Expr], str]
+    select: Select, source: SourcePlan, binder: Binder, name_of: Callable[[Expr], str], any_case: bool = False
 ) -> Selection:
     """Gives a row for each event; the caller decides whether it is really one for each group."""
     aliases = {column.alias: column.expr for column in select.columns if column.alias}
@@ -24,6 +24,13 @@ def plan_clauses(
     # Norikra has no aliases in GROUP BY or HAVING, so there a name that is also a field is the field.
     unshadowed = {alias: expr for alias, expr in aliases.items() if alias not in fields}
     grouped = {item.path[0] for item in select.group if isinstance(item, Name)}
+    if any_case:
+        folded = {alias.casefold(): expr for alias, expr in aliases.items()}
+        written = (
+            found.path[0] for found in tree.walk((select.having, select.order)) if isinstance(found, Name)
+        )
+        others = {str(name) for name in written} - fields - grouped
+        aliases = {name: folded[name.casefold()] for name in others if name.casefold() in folded} | aliases
     in_having = unshadowed | {a: e for a, e in aliases.items() if binder.event_time and a not in grouped}
 
     grouper = replace(binder, aliases=unshadowed, clause="GROUP BY")

@@ -1,5 +1,6 @@
 """Checks the event-time windows of GROUP BY, and lengths of time."""
 
+import re
 from math import gcd
 
 from sidecar.functions.units import find_unit
@@ -19,7 +20,13 @@ WINDOWS = {
 }
 MOST_PANES = 100_000
 LONGEST = 100 * 366 * 86_400_000
-_WRAPPERS = {"duration", "hop", "offset", "timeout", "maxduration"}
+_WRAPPERS = {
+    "duration": ("size", "timeout", "longest"),
+    "hop": ("hop",),
+    "offset": ("offset",),
+    "timeout": ("timeout",),
+    "maxduration": ("longest",),
+}
 
 
 def window_name(expr: Expr) -> str | None:
@@ -52,6 +59,7 @@ def plan_window(call: Call, name: str) -> EventWindow:
     required = spec.split("[")[0].count(",")
     if not required <= len(lengths) <= required + (name != "SlidingWindow"):
         raise QueryError(f"wrong number of arguments; write {name}({spec})", call.at)
+    _check_labels(args, name)
     if min(lengths if name == "SessionWindow" else lengths[:required]) <= 0:
         raise QueryError("a window's lengths must be at least 1 millisecond", call.at)
     if name == "SlidingWindow":
@@ -64,6 +72,16 @@ def plan_window(call: Call, name: str) -> EventWindow:
     if name == "CumulativeWindow" and size % hop:
         raise QueryError("a cumulative window's size must be a whole number of hops", call.at)
     return EventWindow("cumulative" if name == "CumulativeWindow" else "hopping", size, hop, offset, zone)
+
+
+def _check_labels(args: tuple[Expr, ...], name: str) -> None:
+    """Lengths go by position, so `Hop(…)` must stand where the hop does."""
+    lengths = (arg for index, arg in enumerate(args) if index or isinstance(arg, Call | Period))
+    for arg, role in zip(lengths, re.findall(r", (\w+)", WINDOWS[name]), strict=False):
+        if isinstance(arg, Call) and role not in _WRAPPERS.get(arg.name.lower(), (role,)):
+            raise QueryError(
+                f"{arg.name} stands where the {role} belongs; write {name}({WINDOWS[name]})", arg.at
+            )
 
 
 def lengths_of(args: tuple[Expr, ...]) -> list[int]:

@@ -10,15 +10,19 @@ from sidecar.language.plan import Interval
 from sidecar.language.scope import Relation
 from sidecar.language.tree import Call, Expr, Join, Name, Op, conjuncts, walk
 
+_MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+
 
 def compares_times(join: Join, names: set[str]) -> bool:
     calls = (found for found in walk(join.on) if _is_datediff(found))
-    return any(isinstance(arg, Name) and arg.path[-1] in names for call in calls for arg in call.args[1:])  # type: ignore[attr-defined]
+    args = (arg for call in calls for arg in call.args[1:])  # type: ignore[attr-defined]
+    folded = set(map(str.casefold, names))
+    return any(isinstance(arg, Name) and str(arg.path[-1]).casefold() in folded for arg in args)
 
 
 def time_bounds(join: Join, binder: Binder, right: Relation) -> Interval:
     least, most, slack = -inf, inf, 0
-    for condition in conjuncts(join.on):
+    for condition in map(_constant_last, conjuncts(join.on)):
         if not isinstance(condition, Op) or not (counts := _counts(condition)):
             continue
         call, (low, high) = condition.args[0], counts
@@ -39,6 +43,13 @@ def time_bounds(join: Join, binder: Binder, right: Relation) -> Interval:
     return Interval(int(least), ceil(most), slack)
 
 
+def _constant_last(condition: Expr) -> Expr:
+    match condition:
+        case Op(op, (left, right)) if op in _MIRRORED and type(constant_of(left)) in (int, float):
+            return Op(_MIRRORED[op], (right, left))
+    return condition
+
+
 def _is_datediff(expr: object) -> bool:
     return isinstance(expr, Call) and expr.name.lower() == "datediff" and len(expr.args) == 3
 
@@ -50,6 +61,7 @@ def _counts(condition: Op) -> tuple[float, float] | None:
         return None
     ranges = {
         "between": (min(limits), max(limits)),
+        "in": (min(limits), max(limits)),
         "=": (limits[0], limits[0]),
         "<=": (-inf, limits[0]),
         "<": (-inf, limits[0]),

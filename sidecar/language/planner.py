@@ -51,8 +51,12 @@ def plan_script(text: str, settings: Settings) -> list[Statement]:
 def _with_steps(query: tree.Union, steps: list[tree.Step]) -> tree.Script:
     parts: list[tree.Step | tree.Union] = [query]
     for part in parts:
-        names = [found.origin for found in tree.walk(part) if isinstance(found, tree.Source)]
-        parts += [step for step in steps if step.name in names and step not in parts]
+        names = [
+            found.origin.casefold()
+            for found in tree.walk(part)
+            if isinstance(found, tree.Source) and isinstance(found.origin, str)
+        ]
+        parts += [step for step in steps if step.name.casefold() in names and step not in parts]
     return tree.Script((*parts[1:], query))
 
 

@@ -24,8 +24,9 @@ from sidecar.language.plan import (
     Stream,
     leaves_in,
 )
-from sidecar.language.scope import Relation, Scope
+from sidecar.language.scope import Columns, Relation, Scope
 from sidecar.language.sql_select import SelectPlanner, time_of
+from sidecar.language.time_comparisons import is_time
 from sidecar.language.tree import Column, Constant, Expr, Op, Select, Source, Star, Union, all_of, conjuncts
 from sidecar.suggest import did_you_mean
 
@@ -41,16 +42,19 @@ class SqlPlanner:
         self._read_steps: set[str] = set()
         self._step_streams: dict[str, str] = {}
         self._open_steps: list[str] = []
+        self._any_case = dialect == "sql"
+        """Names that the query itself gives are SQL's, and so known and of any letter case."""
+        self._columns: dict[str | None, Columns | None] = {}
 
     def plan(self, script: tree.Script) -> Plan:
         for part in script.parts:
             if isinstance(part, tree.Union):
                 self._union(part, part.selects[0].into)
-            elif self._steps.setdefault(part.name, part) is not part:
+            elif self._steps.setdefault(part.name.casefold(), part) is not part:
                 raise QueryError(f'two steps are named "{part.name}"', part.at)
         for name, step in self._steps.items():
             if name not in self._read_steps:
-                raise QueryError(f'nothing reads the step "{name}"', step.at)
+                raise QueryError(f'nothing reads the step "{step.name}"', step.at)
         windows = {stage.selection.window.kind for stage in self._plan.stages if stage.selection.window}
         if self._settings.zero_rows and not windows & {"hopping", "cumulative"}:
             raise QueryError("zero_rows needs a tumbling, hopping or cumulative window")
@@ -75,12 +79,16 @@ class SqlPlanner:
             self._select(replace(outer, distinct=distinct), into)
             return
         first = len(self._plan.stages)
+        made = []
         for select in union.selects:
             self._select(select, into)
+            made.append(self._columns[into])
+        by_name = any(isinstance(column.expr, Star) for select in union.selects for column in select.columns)
+        self._columns[into] = _merged(made) if by_name else made[0]
         _name_alike([stage.selection for stage in self._plan.stages[first:] if stage.into == into], union)
 
     def _select(self, select: Select, into: str | None) -> None:
-        planner, scope = SelectPlanner(select, self._settings, self._ids.__next__), Scope()
+        planner, scope = SelectPlanner(select, self._settings, self._ids.__next__, self._any_case), Scope()
         joins = list(select.joins)
         source: SourcePlan
         if joins and isinstance(joins[0], tree.Join) and joins[0].kind in {"right", "full"}:
@@ -103,6 +111,7 @@ class SqlPlanner:
                 "LAG cannot share a SELECT with DISTINCT, ORDER BY or LIMIT; put it in a step", select.at
             )
         self._add(selection, into, select.at)
+        self._columns[into] = _columns_of(selection, scope) if self._any_case else None
 
     def _add(self, selection: Selection, into: str | None, at: int = 0) -> None:
         if next(self._ids) > 5 * MOST_STAGES or len(self._plan.stages) >= MOST_STAGES:
@@ -114,7 +123,7 @@ class SqlPlanner:
             hint = "a window here is GROUP BY TumblingWindow(minute, 1)"
             raise QueryError(f"this is written as in epl, but the query is sql: {hint}", source.at)
         stream = Stream(next(self._ids), self._target(source), skips_missing=False)
-        relation = Relation(_names(source), stream.id, stream)
+        relation = self._relation(source, stream.target, stream.id, stream)
         scope.add(relation, source.at)
         binder = planner.binder(Scope([relation]))
         stream.filter = all_of([binder.within("a stream's filter").bind(item) for item in source.filters])
@@ -124,6 +133,12 @@ class SqlPlanner:
                 "a stream's filter and TIMESTAMP BY read only the record's own fields", source.at
             )
         return stream
+
+    def _relation(self, source: Source, target: str, number: int, stream: Stream) -> Relation:
+        given = [name for name in _names(source) if name == source.alias or target.startswith(INTERNAL)]
+        folded = tuple(map(str.casefold, given)) if self._any_case else ()
+        columns = self._columns.get(target) if target.startswith(INTERNAL) else None
+        return Relation(_names(source), number, stream, columns=columns, folded_names=folded)
 
     def _target(self, source: Source) -> str:
         match source.origin:
@@ -137,14 +152,17 @@ class SqlPlanner:
                 raise QueryError(
                     "a running query reads a file by its name under tables:, in a JOIN", source.at
                 )
-            case str(name) if name in self._steps and name not in self._open_steps:
+            case str(written) if (name := written.casefold()) in self._steps and name not in self._open_steps:
                 if name not in self._step_streams:
                     self._open_steps.append(name)
                     self._step_streams[name] = self._target(Source(self._steps[name].query))
                     self._read_steps.add(self._open_steps.pop())
                 return self._step_streams[name]
             case str(name) if self._settings.bounded:
-                hint = did_you_mean(name, self._steps) or f"; a file is written dfs.`{name}.json`"
+                hint = (
+                    did_you_mean(name, (step.name for step in self._steps.values()))
+                    or f"; a file is written dfs.`{name}.json`"
+                )
                 raise QueryError(f'"{name}" is no step{hint}', source.at)
             case str(name) if name in self._settings.tables:
                 raise QueryError(
@@ -160,7 +178,7 @@ class SqlPlanner:
         if join.kind in {"right", "full"}:
             raise QueryError("only the first join of a SELECT can be RIGHT or FULL", join.at)
         origin = join.source.origin
-        is_table = origin in self._settings.tables and origin not in self._steps
+        is_table = origin in self._settings.tables and str(origin).casefold() not in self._steps
         if is_table or (self._settings.bounded and not compares_times(join, set(_names(join.source)))):
             self._join_table(
                 planner, left, scope, join, str(origin) if is_table else self._table(join.source)
@@ -182,7 +200,7 @@ class SqlPlanner:
         ):
             raise QueryError("a table takes no window, filter or TIMESTAMP BY", source.at)
         expansion = Expansion(next(self._ids), join.kind == "left", table=table)
-        scope.add(Relation(_names(source), expansion.source, stream), source.at)
+        scope.add(self._relation(source, table, expansion.source, stream), source.at)
         conditions = conjuncts(join.on and planner.binder(scope).within("ON").bind(join.on))
         if join.kind == "inner" and not join.on:  # The comma form, which has its equalities in WHERE.
             conditions = _ties(planner, scope)
@@ -196,7 +214,7 @@ class SqlPlanner:
         plan, streams = self._plan, self._step_streams
         self._plan, self._step_streams = replace(plan, stages=[], table_plans={}), {}
         self._select(Select((Column(Star()),), source), None)
-        plan.table_plans[name] = self._plan
+        plan.table_plans[name], self._columns[name] = self._plan, self._columns[None]
         self._plan, self._step_streams = plan, streams
         return name
 
@@ -225,7 +243,7 @@ class SqlPlanner:
             key = f"side{index}"
             columns.append((key, relation.read(())))
             columns += [(f"{key} time", time_of(relation))] if isinstance(source, Join) else []
-            scope.relations[index] = Relation(relation.names, stream.id, stream, (key,), relation.is_item)
+            scope.relations[index] = replace(relation, source=stream.id, stream=stream, prefix=(key,))
         self._add(Selection(source, tuple(columns), event_time=True), stream.target)
         return stream
 
@@ -233,6 +251,20 @@ class SqlPlanner:
 def _names(source: Source) -> tuple[str, ...]:
     names = tuple(name for name in (source.alias, source.origin) if isinstance(name, str))
     return names or (f"the input at {source.at}",)
+
+
+def _columns_of(selection: Selection, scope: Scope) -> Columns | None:
+    records: dict[Expr, Columns | None] = {relation.whole: relation.columns for relation in scope.relations}
+    return _merged(
+        [
+            records.get(expr) if name is None else {name: is_time(expr, scope)}
+            for name, expr in selection.columns
+        ]
+    )
+
+
+def _merged(parts: list[Columns | None]) -> Columns | None:
+    return None if None in parts else {name: time for part in parts for name, time in (part or {}).items()}
 
 
 def _ties(planner: SelectPlanner, scope: Scope) -> list[Expr]:

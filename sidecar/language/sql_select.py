@@ -23,27 +23,37 @@ from sidecar.language.plan import (
 )
 from sidecar.language.printing import path_text, reprint
 from sidecar.language.scope import Relation, Scope
+from sidecar.language.time_comparisons import COMPARISONS, compare_as_times
 from sidecar.language.tree import Call, Constant, Expr, Method, Name, Node, Op, Select
 
 _EPL_ONLY = {"prev", "prior", "prevtail", "prevcount", "prevwindow", "rate", "nth", "window"}
+_ITEM_COLUMNS = {
+    "getarrayelements": ("ArrayIndex", "ArrayValue"),
+    "getelements": ("ArrayIndex", "ArrayValue"),
+    "getrecordproperties": ("PropertyName", "PropertyValue"),
+}
 
 
 class SelectPlanner:
-    def __init__(self, select: Select, settings: Settings, new_id: Callable[[], int]) -> None:
+    def __init__(self, select: Select, settings: Settings, new_id: Callable[[], int], any_case: bool) -> None:
         if select.output or select.side:
             raise QueryError(
                 "OUTPUT, istream and rstream belong to the epl dialect, and this query is sql", select.at
             )
-        self._settings, self._new_id = settings, new_id
+        self._settings, self._new_id, self._any_case = settings, new_id, any_case
         windows = [
             (item, name) for item in select.group if (name := window_name(item)) and isinstance(item, Call)
         ]
         if len(windows) > 1:
             raise QueryError("GROUP BY takes one window", windows[1][0].at)
         self.window = plan_window(*windows[0]) if windows else None
-        keys = (
-            item for item in select.group if not window_name(item) and not (windows and _is_timestamp(item))
-        )
+        meant = {item: _column_meant(item, select) for item in select.group if not window_name(item)}
+        keys = (item for item, expr in meant.items() if not (windows and _is_timestamp(expr)))
+        self._keys_from_time = [
+            expr
+            for expr in meant.values()
+            if not _is_timestamp(expr) and any(map(_is_timestamp, tree.walk(expr)))
+        ]
         self.select = replace(select, group=tuple(keys))
         self._lags: list[Lag] = []
         self._flattened: dict[Expr, Expr] = {}
@@ -61,7 +71,7 @@ class SelectPlanner:
 
     def plan(self, source: SourcePlan, scope: Scope) -> Selection:
         select = self.select
-        selection = plan_clauses(select, source, self.binder(scope), _column_name)
+        selection = plan_clauses(select, source, self.binder(scope), _column_name, self._any_case)
         selection.event_time, selection.lags, selection.window = True, self._lags, self.window
         grouped = bool(self.window or selection.keys or selection.aggregates)
         arranged = select.order or select.distinct or select.limit is not None
@@ -86,7 +96,13 @@ class SelectPlanner:
             self._new_id(), outer, self.binder(scope).within("APPLY or FLATTEN").bind(items)
         )
         stream.expansions.append(expansion)
-        return Relation((alias,) if alias else (), expansion.source, stream, is_item=True)
+        names = (alias,) if alias else ()
+        relation = Relation(names, expansion.source, stream, is_item=True)
+        if self._any_case:
+            relation.folded_names = tuple(map(str.casefold, names))
+            if isinstance(items, Call) and (columns := _ITEM_COLUMNS.get(items.name.lower())):
+                relation.columns = dict.fromkeys(columns, False)
+        return relation
 
     def _check_grouped(self, selection: Selection) -> None:
         selection.per_event = False
@@ -111,6 +127,10 @@ class SelectPlanner:
         if _is_timestamp(expr):
             in_window = self.window and not binder.clause
             return Op("timestamp", (Op("window_end", ()) if in_window else _row_time(binder, expr.at),))
+        if not binder.clause and isinstance(expr, Expr) and expr in self._keys_from_time:
+            return binder.within("GROUP BY").bind(expr)
+        if isinstance(expr, Op) and expr.op in COMPARISONS:
+            return compare_as_times(replace(expr, args=tuple(map(binder.bind, expr.args))), binder.scope)
         if isinstance(expr, tree.Subquery):
             raise QueryError("in this dialect a subquery stands in FROM or WITH, and is then joined", expr.at)
         if isinstance(expr, Op) and expr.op == "record":  # Jaql's `$`
@@ -193,6 +213,14 @@ def _is_timestamp(expr: Node) -> bool:
         case Name((str(owner), str(name))) | Method(Name((str(owner),)), str(name), ()):
             return (owner.lower(), name.lower()) == ("system", "timestamp")
     return False
+
+
+def _column_meant(key: Expr, select: Select) -> Expr:
+    """What a group key stands for, if it is a column's alias or number."""
+    for number, column in enumerate(select.columns, 1):
+        if key == Constant(number) or (column.alias and key == Name((column.alias,))):
+            return column.expr
+    return key
 
 
 def _column_name(expr: Expr) -> str:
