@@ -86,6 +86,8 @@ def _explain(error: UnexpectedInput, text: str, keywords: tuple[str, ...]) -> Qu
         if meant and meant.lower() != suspect.lower():
             return QueryError(f'unexpected "{suspect}"; did you mean "{meant}"?', place)
     if word in {"'", '"', "`"}:
+        if word != "`" and word in text[at + 1 :]:
+            return QueryError("a string cannot stand here; a name goes bare or in `backquotes`", at)
         return QueryError(f"unexpected {word}: is a quote left open?", at)
     return QueryError("the query ends too early" if ended else f'unexpected "{word}"', at)
 

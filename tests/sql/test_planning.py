@@ -16,6 +16,7 @@ from tests.support.queries import results, rows
         ("SELECT count(*) FROM t GROUP BY TumblingWindow(m, 1)", "a minute is mi or n", 48),
         ("SELECT a, count(*) FROM t GROUP BY TumblingWindow(ss, 1)", '"a" must be in GROUP BY', 8),
         ("SELECT approx_percentile(v, 101) FROM t GROUP BY TumblingWindow(ss, 1)", "from 0 to 100", 8),
+        ("SELECT * FROM 'p.json'", "a string cannot stand here", 15),
         ("SELECT count(*) INTO x FROM t", "needs a window", 1),
         ("SELECT a.v INTO x FROM t a JOIN u b ON a.k = b.k", "needs a bound", 28),
         ("WITH s AS (SELECT v FROM t) SELECT v FROM t", 'nothing reads the step "s"', 6),
