@@ -81,6 +81,11 @@ MIN_BY_HEAP = _delegating("Heap(False)", "{id}, order_key({x}), {y}", "{id}")
 TALLY = _delegating("Tally()")
 ARRIVALS = Accumulator(("OrderedDict()",), "{0}[{id}] = {x}", remove="del {0}[{id}]")
 ARRIVED_PAIRS = replace(ARRIVALS, add="{0}[{id}] = ({x}, {y})")
+STANDINGS = Accumulator(
+    ("SortedList()", "{{}}", "0"),
+    add="{2} += 1; {1}[{id}] = n = (standing({x}, {p}[1]), {2}); {0}.add((*n, {y}))",
+    remove="del {0}[{0}.bisect_left({1}.pop({id}))]",
+)
 RATE = Accumulator(
     ("0", "None", "None"), "{0} += {x}[1] or 0; {1} = {x}[0]", remove="{0} -= {x}[1] or 0; {2} = {x}[0]"
 )

@@ -10,6 +10,9 @@ from sidecar.values import Number, Value, finite, order_key, sort_rows, to_numbe
 
 type Pair = tuple[Any, Any]
 
+_MIRRORED_UTF8 = bytes(range(254, -1, -1)) + b"\0"
+"""Leaves 0xff free to end a text, so that it comes after every text that it begins."""
+
 
 def pick_max(number: Value, other: Value) -> Value:
     """Text sorts after numeric text, but beside a real number it is a mismatch, as `"-"` is in a sum."""
@@ -54,8 +57,21 @@ def top(pairs: Iterable[Pair], count: int, descending: Sequence[bool]) -> list[P
     return sort_rows(list(pairs), lambda pair: pair[0], descending)[:count]
 
 
-def ranked(pairs: Iterable[Pair], count: int, descending: Sequence[bool]) -> Value:
-    return [{"Rank": rank, "Value": pair[1]} for rank, pair in enumerate(top(pairs, count, descending), 1)]
+def ranked(best_first: Iterable[tuple[Any, ...]]) -> Value:
+    return [{"Rank": rank, "Value": entry[-1]} for rank, entry in enumerate(best_first, 1)]
+
+
+def standing(values: Sequence[Value], descending: Sequence[bool]) -> tuple[Any, ...]:
+    """One key, of plain data, that orders records as `top` does."""
+    keys = zip(map(order_key, values), descending, strict=True)
+    return tuple(_reversed_key(*key) if reverses else key for key, reverses in keys)
+
+
+def _reversed_key(kind: int, value: Any) -> tuple[int, Any]:
+    if not isinstance(value, str | bytes):
+        return -kind, -value
+    text = value.encode() if isinstance(value, str) else value
+    return -kind, text.translate(_MIRRORED_UTF8) + b"\xff"
 
 
 def in_time_order(pairs: Iterable[Pair]) -> list[Value]:

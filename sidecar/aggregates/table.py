@@ -164,17 +164,17 @@ AGGREGATES: dict[str, Definition] = {
         keeps.PAIRS,
         "([pair[1] for pair in top({0}, {rows}, {p})] or None)",
     ),
-    "collecttop": _pairs(
+    "collecttop": _picking(
         "CollectTop(n) OVER (ORDER BY …)",
         "The first `n` records, as `{Rank, Value}`.",
-        keeps.TOP,
-        "ranked({0}, *{p})",
+        (keeps.TOP, "ranked(top({0}, *{p}))"),
+        (keeps.STANDINGS, "ranked({0}.islice(0, {p}[0]))"),
     ),
-    "topone": _pairs(
+    "topone": _picking(
         "TopOne() OVER (ORDER BY …)",
         "The first record.",
-        keeps.TOP,
-        "nth((pair[1] for pair in top({0}, *{p})), 0)",
+        (keeps.TOP, "nth((pair[1] for pair in top({0}, *{p})), 0)"),
+        (keeps.STANDINGS, "({0}[0][-1] if {0} else None)"),
     ),
 }
 AGGREGATES |= {
