@@ -70,7 +70,21 @@ PLUGIN = Accumulator(
     remove="{0} = {p}.remove({0}, *{x})",
 )
 
+
+def _exact_total(op: str) -> str:
+    return (
+        f"{{0}} {op} 1\nif type({{x}}) is int: {{1}} {op} {{x}}\n"
+        f"elif (n := {{x}} * 2.0**80).is_integer(): {{2}} {op} 1; {{3}} {op} int(n)\n"
+        f"else: {{2}} {op} 1; {{4}} {op} finest_units({{x}})"
+    )
+
+
 # For windows that events also leave, in any order.
+# The count, the integers' total, the floats' count, and their total in two integer units, so that nothing
+# drifts: 2**-80, which keeps it small and fits nearly all, and 2**-1074, which fits every float.
+EXACT_TOTAL = Accumulator(
+    ("0",) * 5, _exact_total("+="), "; ".join(f"{{{i}}} += {{o{i}}}" for i in range(5)), _exact_total("-=")
+)
 MOMENTS = _delegating("Moments()")
 SORTED = _delegating("SortedList()")
 SPREAD = _delegating("Spread()")

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
+from sidecar.aggregates.state import ratio
 from sidecar.functions.table import PluginAggregate
 from sidecar.values import Number, Value, finite, order_key, sort_rows, to_number, to_text
 
@@ -21,6 +22,17 @@ def pick_max(number: Value, other: Value) -> Value:
 
 def pick_min(number: Value, other: Value) -> Value:
     return other if number is None else number
+
+
+def finest_units(number: float) -> int:
+    numerator, denominator = number.as_integer_ratio()
+    return (numerator << 1074) // denominator
+
+
+def exact_ratio(whole: int, fine: int, finest: int, divisor: int) -> float | None:
+    """An exact total over `divisor`, rounded once."""
+    total = (whole << 80) + fine
+    return ratio((total << 994) + finest, divisor << 1074) if finest else ratio(total, divisor << 80)
 
 
 def ordered(values: list[Number]) -> list[Number]:

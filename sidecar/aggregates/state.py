@@ -7,16 +7,16 @@ from typing import Any
 
 from sortedcontainers import SortedList
 
-from sidecar.values import Number, equality_key, finite, order_key, to_number
+from sidecar.values import Number, equality_key, order_key, to_number
 
 
 class Moments:
     """Count, sum and sum of squares as exact integers over a power of two, so that nothing drifts."""
 
-    __slots__ = ("count", "floats", "scale", "squares", "total")
+    __slots__ = ("count", "scale", "squares", "total")
 
     def __init__(self) -> None:
-        self.count = self.floats = self.total = self.squares = 0
+        self.count = self.total = self.squares = 0
         self.scale = 1
 
     def add(self, number: Number, sign: int = 1) -> None:
@@ -27,8 +27,6 @@ class Moments:
         self.count += sign
         self.total += sign * units
         self.squares += sign * units * units
-        if type(number) is float:
-            self.floats += sign
 
     def remove(self, number: Number) -> None:
         self.add(number, -1)
@@ -37,20 +35,14 @@ class Moments:
         self._refine(max(self.scale, other.scale))
         factor = self.scale // other.scale
         self.count += other.count
-        self.floats += other.floats
         self.total += other.total * factor
         self.squares += other.squares * factor * factor
 
-    def sum(self) -> Number | None:
-        if not self.count:
-            return None
-        return _ratio(self.total, self.scale) if self.floats else finite(self.total // self.scale)
-
     def mean(self) -> float | None:
-        return _ratio(self.total, self.scale * self.count)
+        return ratio(self.total, self.scale * self.count)
 
     def variance(self, sample: bool) -> float | None:
-        return _ratio(
+        return ratio(
             self.count * self.squares - self.total**2, self.count * (self.count - sample) * self.scale**2
         )
 
@@ -64,7 +56,7 @@ class Moments:
         self.squares *= factor * factor
 
 
-def _ratio(numerator: int, denominator: int) -> float | None:
+def ratio(numerator: int, denominator: int) -> float | None:
     try:
         return numerator / denominator
     except ZeroDivisionError, OverflowError:
@@ -106,7 +98,7 @@ class Spread:
         self.pivot = mean
         # The values below the mean fall short of it by as much as the rest exceed it.
         shortfall = every.total * below.count * below.scale - below.total * every.count * every.scale
-        return _ratio(2 * abs(shortfall), every.count**2 * every.scale * below.scale)
+        return ratio(2 * abs(shortfall), every.count**2 * every.scale * below.scale)
 
 
 class Heap:

@@ -70,13 +70,13 @@ AGGREGATES: dict[str, Definition] = {
         "sum(x)",
         "The total.",
         (keeps.TOTAL, "(finite({0}) if {rows} > {1} else None)"),
-        (keeps.MOMENTS, "{0}.sum()"),
+        (keeps.EXACT_TOTAL, "(exact_ratio({1}, {3}, {4}, 1) if {2} else finite({1}) if {0} else None)"),
     ),
     "avg": Definition(
         "avg(x)",
         "The mean.",
         (keeps.TOTAL, "(finite({0} / ({rows} - {1})) if {rows} > {1} else None)"),
-        (keeps.MOMENTS, "{0}.mean()"),
+        (keeps.EXACT_TOTAL, "exact_ratio({1}, {3}, {4}, {0})"),
     ),
     "max": _picking(
         "max(x)",
@@ -198,7 +198,6 @@ INTERNAL: dict[str, Definition] = {
         (keeps.ARRIVED_PAIRS, "(nth(reversed({0}.values()), 0) or (0, None))[1]"),
     ),
     " recent rate": Definition("", "", _RECENT, _RECENT, ever=True),
-    " events": Definition("", "", None, (keeps.ARRIVALS, "{0}.values()"), "anything", Kind.ANY),
     " tally": _picking("", "", _TALLY, _TALLY),
     # A bare field in a row about a group: it outlives the group's last event, unlike `last`.
     " sample": Definition("", "", None, (keeps.LAST, "{1}"), "anything", Kind.ANY),

@@ -1,6 +1,7 @@
 """What holds for every query: budgets, reloads, shapes and saved state."""
 
 import random
+from fractions import Fraction
 
 import pytest
 
@@ -109,6 +110,15 @@ def test_users_text_never_becomes_code():
     assert "abort" not in "".join(code)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_sliding_sums_are_exact_at_any_magnitude(seed):
+    chance = random.Random(seed)
+    values = [chance.choice([3, 0.1, -0.7, 1e300, 1e-300, 5e-324, 1e17]) for _ in range(60)]
+    got = rows("SELECT sum(v) AS s, avg(v) AS a FROM t.win:length(3)", [(1, {"v": v}) for v in values])
+    windows = [list(map(Fraction, values[max(end - 3, 0) : end])) for end in range(1, 61)]
+    assert [row for _, row in got] == [{"s": float(sum(w)), "a": float(sum(w) / len(w))} for w in windows]
+
+
 def test_overflow_is_null_or_a_float_never_an_error():
     big = 2**63
     sql = "SELECT v * v AS square, w * w AS huge, sum(v) AS total, w % 0 AS rest FROM t"
@@ -127,7 +137,7 @@ def test_the_state_format_is_fixed():
     moments = Moments()
     moments.add(0.5)
     assert pack([(1, 2), MISSING, 2**64, moments]).hex() == (
-        "9493c700010102c70006c7090001000000000000000096c700100101020101"
+        "9493c700010102c70006c7090001000000000000000095c7001001020101"
     )
     heap = Heap(highest=True)
     heap.add((1, 2), (2, 3.5), "value")
