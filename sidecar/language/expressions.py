@@ -29,7 +29,7 @@ def words(token: str) -> str:
 
 
 def unquote_name(text: str) -> str:
-    return str(text).strip("`")
+    return text[1:-1] if text.startswith(("`", "[")) else str(text)
 
 
 def unquote_string(token: Token) -> str:

@@ -32,6 +32,12 @@ def test_the_querys_own_names_take_any_letter_case(sql, expected):
     assert values(sql) == expected
 
 
+def test_square_brackets_quote_names_and_still_index_arrays():
+    sql = "SELECT [id] AS [the id], e.[user-agent], [tags][id] AS tag INTO [my-rows] FROM [t] e WHERE id IN [id]"
+    record = {"id": 1, "user-agent": "curl", "tags": ["x", "y"]}
+    assert rows(sql, [(0, record)]) == [(0, {"the id": 1, "user-agent": "curl", "tag": "y"})]
+
+
 @pytest.mark.parametrize(
     ("condition", "ids"),
     [
