@@ -19,6 +19,8 @@ class Accumulator:
     """Runs instead of `add` for a record that is filtered out or has no usable value."""
     add_number: str = ""
     """A quicker `add` for when {x} is known to be a number."""
+    add_numbers: str = ""
+    """Adds a list of numbers, `xs`, in one go."""
 
 
 def _delegating(start: str, add: str = "{x}", remove: str = "{x}") -> Accumulator:
@@ -32,6 +34,7 @@ def _extreme(beats: str, worst: str) -> Accumulator:
         (worst, "None", "None"),
         add=f"if (n := {{number}}) is None:\n    {other}\nelif n {beats} {{0}}: {{0}} = n; {{1}} = {{x}}",
         add_number=f"if {{x}} {beats} {{0}}: {{0}} = {{1}} = {{x}}",
+        add_numbers=f"if (n := {'max' if beats == '>' else 'min'}(xs)) {beats} {{0}}: {{0}} = {{1}} = n",
         merge=f"if {{o0}} {beats} {{0}}: {{0}} = {{o0}}; {{1}} = {{o1}}\n"
         f"if {{o2}} is not None:\n    {other.replace('{x}', '{o2}')}",
     )
@@ -47,19 +50,26 @@ def _best_by(beats: str) -> Accumulator:
 
 
 # For windows that only grow. These merge.
-COUNT = Accumulator(("0",), "{0} += 1", "{0} += {o0}", "{0} -= 1")
+COUNT = Accumulator(("0",), "{0} = {0} + 1", "{0} += {o0}", "{0} -= 1")
 # Counts the records that it skips, not those that it adds: clean data then costs one operation.
-TOTAL = Accumulator(("0", "0"), "{0} += {x}", "{0} += {o0}; {1} += {o1}", skip="{1} += 1")
+TOTAL = Accumulator(
+    ("0", "0"),
+    "{0} = {0} + {x}",
+    "{0} += {o0}; {1} += {o1}",
+    skip="{1} += 1",
+    add_numbers="{0} = sum(xs, {0})",
+)
 HIGHEST, LOWEST = _extreme(">", "-inf"), _extreme("<", "inf")
 HIGHEST_BY, LOWEST_BY, LATEST_BY = _best_by(">"), _best_by("<"), _best_by(">=")
 FIRST = Accumulator(
     ("False", "None"), "if not {0}: {0} = True; {1} = {x}", "if not {0}: {0} = {o0}; {1} = {o1}"
 )
 LAST = Accumulator(("False", "None"), "{0} = True; {1} = {x}", "if {o0}: {0} = True; {1} = {o1}")
-VALUES = Accumulator(("[]",), "{0}.append({x})", "{0} += {o0}")
-PAIRS = replace(VALUES, add="{0}.append(({x}, {y}))")
-HEAD = replace(VALUES, add="if len({0}) <= {p}: {0}.append({x})")
-TAIL = replace(VALUES, add="{0}.append({x}); del {0}[: -1 - {p}]")
+VALUES = Accumulator(("[]",), "{0}.append({x})", "{0} += {o0}", add_numbers="{0} += xs")
+_LISTED = replace(VALUES, add_numbers="")
+PAIRS = replace(_LISTED, add="{0}.append(({x}, {y}))")
+HEAD = replace(_LISTED, add="if len({0}) <= {p}: {0}.append({x})")
+TAIL = replace(_LISTED, add="{0}.append({x}); del {0}[: -1 - {p}]")
 TOP = replace(PAIRS, add=PAIRS.add + "\nif len({0}) > 2 * {p}[0] + 64: {0} = top({0}, *{p})")
 SEEN = Accumulator(("{{}}",), "{0}[{x}] = None", "{0} |= {o0}")
 RECENT = Accumulator(("deque()", "False"), "{1} |= slide({0}, {x}, {p})")

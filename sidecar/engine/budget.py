@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sidecar.engine.state import Stateful, weigh
 
 _FIRST_CHECK = 1000
-_LONGEST_GAP = 200_000
+_LONGEST_GAP = 400_000
 _LEAST_GROWTH = 512
 """Bytes per record to allow for, whatever has been seen so far."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
+from itertools import chain
 
 from sidecar.engine.codegen.code import stream_bindings
 from sidecar.engine.codegen.expressions import Compiler
@@ -11,6 +12,11 @@ from sidecar.engine.codegen.row_loop import RowLoop
 from sidecar.engine.codegen.writer import Writer
 from sidecar.engine.context import Context, Event, Line
 from sidecar.language.plan import Selection, Stream
+from sidecar.records.batch import Batch
+from sidecar.values import Kind
+
+_ROWS_FOR_A_LIST = 8
+"""With fewer rows to a group than this, listing its numbers costs more than it saves."""
 
 
 class Folder:
@@ -24,9 +30,23 @@ class Folder:
         writer.line(f"return {self._grouping.new_group(writer)}")
         self._new_group = writer.compile()
 
-    def row_folder(self) -> RowLoop:
+    def row_folder(self) -> Callable[[Batch, Groups], int]:
         """A function of a batch and groups, which gives how many rows reached the window."""
-        return RowLoop(self._context, self._stream, "groups", self._write_fold)
+        one_by_one = RowLoop(self._context, self._stream, "groups", self._write_fold)
+        if self._grouping.column is None:
+            return one_by_one
+        gather = RowLoop(self._context, self._stream, "groups, lists", self._write_gather)
+        add_lists = self._grouping.compile_add_lists(self._context)
+
+        def fold(batch: Batch, groups: Groups) -> int:
+            if len(batch.rows) < _ROWS_FOR_A_LIST * (len(groups) + 1):
+                return one_by_one(batch, groups)
+            lists: Groups = {key: [] for key in groups}
+            count = gather(batch, groups, lists)
+            add_lists(groups, lists)
+            return count
+
+        return fold
 
     def event_folder(self) -> Callable[[Iterable[Event], Groups], None]:
         writer = Writer(self._context, "fold", "events, groups")
@@ -45,10 +65,27 @@ class Folder:
 
     def lines(self, groups: Groups, expected: Iterable[Hashable] = ()) -> list[Line]:
         """The window's rows, with one over nothing for each `expected` key that has no group."""
-        items = [*groups.items(), *((key, self._new_group()) for key in expected if key not in groups)]
+        nothing = self._new_group()
+        items = chain(groups.items(), ((key, nothing) for key in expected if key not in groups))
         return arrange(self._selection, self._lines(items))
 
     def _write_fold(self, compiler: Compiler) -> None:
+        self._write_where(compiler)
+        self._grouping.write_add(compiler, "None")
+
+    def _write_gather(self, compiler: Compiler) -> None:
+        """Lists each group's numbers, for `sum` and `max` to go through at C's speed."""
+        assert self._grouping.column
+        if not (code := compiler.value(self._grouping.column)).surely(Kind.NUMBER):
+            self._write_fold(compiler)
+            return
+        self._write_where(compiler)
+        key = compiler.writer.named(self._grouping.key_text(compiler))
+        number = compiler.writer.named(code.text)
+        compiler.writer.line(
+            f"try: lists[{key}].append({number})\nexcept KeyError: lists[{key}] = [{number}]"
+        )
+
+    def _write_where(self, compiler: Compiler) -> None:
         if where := self._selection.where:
             compiler.writer.line(f"if not {compiler.test(where)}: filtered += 1; continue")
-        self._grouping.write_add(compiler, "None")

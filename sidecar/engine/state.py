@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from sortedcontainers import SortedList
 
-_SAMPLES = (32, 6, 3, 2)
+_SAMPLES = (16, 4, 3, 2)
 """How many items to weigh at each end of a container, by how many large containers it is inside."""
 
 

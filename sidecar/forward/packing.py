@@ -70,7 +70,7 @@ def unpack_control(data: Buffer) -> Any:
 
 def pack_control(value: object) -> bytes:
     """The reverse: bytes go out as str, which every peer accepts."""
-    return msgpack.packb(value, use_bin_type=False)  # type: ignore[no-any-return]
+    return msgpack.packb(value, use_bin_type=False, buf_size=256)  # type: ignore[no-any-return]
 
 
 def new_walker() -> Any:

@@ -188,7 +188,9 @@ class Connection(asyncio.BufferedProtocol):
             whole = buffer.wanted + SMALLEST
             larger = min(whole, 8 * capacity) if buffer.wanted > held + SMALLEST else 2 * capacity
             if budget.has_plenty(2 * larger):
-                larger *= 2
+                larger += (
+                    larger // 16
+                )  # The next frame may be a little larger. Much more would overflow the cache.
             larger = min(larger, capacity + _LARGEST_GROWTH, self.policy.largest_frame + SMALLEST)
             if not budget.grants(self, larger - capacity, self.wake):
                 return False

@@ -23,7 +23,8 @@ class Times(Protocol):
     Most batches fall within one window, and `span` shows that without converting every time.
     """
 
-    def span(self) -> tuple[int, int]: ...
+    def span(self) -> tuple[int, int]:
+        """Bounds on the times, each less than a second wider than it need be."""
 
     def millis(self) -> Sequence[int]: ...
 

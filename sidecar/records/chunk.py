@@ -32,6 +32,7 @@ MOST_ENTRIES = 2**20
 """In a chunk whose `size` option was too small. A truthful one is cut into slices long before."""
 
 _REFUSED = (msgspec.DecodeError, RecursionError)
+_PLAIN_STARTS = (b"\x92\xd7", b"\x92\xce")
 _SPLIT = msgspec.msgpack.Decoder(list[Raw])
 
 
@@ -164,6 +165,14 @@ class Chunk:
         if entries is None:
             entries, faults = self._decode_each(strict.decoder(self.tagged, many=False), repair, repaired)
         return Contents(*self._with_times(entries, faults, now), repaired)
+
+    def read_if_tidy(self, strict: EntryType, now: int, timed: bool) -> Contents | None:
+        """None if `strict` refuses any entry. Unless `timed`, the times may be left out."""
+        if not timed and (self.tagged or bytes(self.entries[:2]) in _PLAIN_STARTS):
+            entries = self._decode_all(strict.plainly_timed.decoder(self.tagged, many=True))
+            return None if entries is None else Contents([e.record for e in entries], MixedTimes([]), [])
+        entries = self._decode_all(strict.decoder(self.tagged, many=True))
+        return None if entries is None else Contents(*self._with_times(entries, [], now), [])
 
     def _decode_all(self, decode: Callable[[Buffer], list[Any]]) -> list[Any] | None:
         count = self._size_hint if self._count is None and self._size_hint else self.count()

@@ -9,6 +9,7 @@ import msgspec
 
 from sidecar.records.batch import Batch, ListedTimes, Shape, Times
 from sidecar.records.chunk import Chunk, Contents
+from sidecar.records.guessing import Guesser
 from sidecar.records.layout import Kinds, Layout, common, field_tree, observe
 from sidecar.records.projection import WHOLE, Projection, lookup
 from sidecar.records.times import PackedTimes
@@ -33,23 +34,34 @@ class BatchDecoder:
         self._layouts: dict[Shape, Layout] = {}
         self._layout = self._layout_for({})
         self._until_relearning = 0
+        self._guesser = Guesser(projection.slots)
         self._untidy: set[tuple[str, str]] = set()
         self._respellings = {name: _respellings(name) for name in projection.slots if "_" in name}
 
     def decode(self, chunk: Chunk, now: int) -> Batch:
         source = chunk.tag, chunk.sender
         singly = source in self._untidy
+        if (guess := self._guesser.guess) and not singly:
+            if contents := chunk.read_if_tidy(guess.entry, now, self._projection.times):
+                self._guesser.served(len(contents.records))
+                return self._batch(chunk, contents, guess.shape)
+            self._guesser.failed()
         contents = None if WHOLE in self._projection.paths else self._read_rows(chunk, now, singly)
         if contents is None:
             contents, shape = self._read_records(chunk, now, singly), _NO_SHAPE
         else:
             shape = self._learn(contents)
+            if not (self._guesser.guess or contents.repaired) and self._layout.is_complete:
+                self._guesser.study(self._layout, contents.records)
         if contents.repaired:
             if len(self._untidy) >= _MOST_UNTIDY_SOURCES:
                 self._untidy.clear()
             self._untidy.add(source)
         elif singly:
             self._untidy.discard(source)
+        return self._batch(chunk, contents, shape)
+
+    def _batch(self, chunk: Chunk, contents: Contents, shape: Shape) -> Batch:
         times = contents.times if self._projection.times else None
         return Batch(contents.records, chunk.tag, shape, times, chunk.sender)
 
@@ -135,4 +147,5 @@ def unpack_batch(projection: Projection, data: bytes | memoryview | msgspec.Raw)
     stored = _STORED.decode(data)
     times: Times | None = stored.packed_times if stored.times is None else ListedTimes(stored.times)
     rows = _rows_decoder(projection).decode(stored.rows)
-    return Batch(rows, stored.tag, frozenset(stored.shape), times, stored.sender, stored.keys)
+    shape = frozenset((path, Kind.ANY if kind is Kind.STRUCT else kind) for path, kind in stored.shape)
+    return Batch(rows, stored.tag, shape, times, stored.sender, stored.keys)

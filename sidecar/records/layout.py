@@ -3,17 +3,18 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter, itemgetter
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import msgspec
 
 from sidecar.records.batch import Path, Shape
-from sidecar.records.projection import Projection
+from sidecar.records.projection import Projection, nested_slot
 from sidecar.records.strict import NUMBER, SCALAR, EntryType, clean_type
 from sidecar.records.untidy import Keep
 from sidecar.values import MISSING, Kind
 
 type Kinds = dict[Path, Kind]
+type Words = dict[Path, frozenset[str]]
 
 _KINDS = {str: Kind.STRING, int: Kind.NUMBER, float: Kind.NUMBER, bool: Kind.BOOLEAN}
 _TYPES = {Kind.STRING: str, Kind.NUMBER: NUMBER, Kind.BOOLEAN: bool}
@@ -67,7 +68,11 @@ def common(one: Kinds, other: Kinds) -> Kinds:
 class Layout:
     """A row type with the projection's slots, which insists on as much of `kinds` as it can."""
 
-    def __init__(self, projection: Projection, tree: Field, keep: Keep | None, kinds: Kinds) -> None:
+    def __init__(
+        self, projection: Projection, tree: Field, keep: Keep | None, kinds: Kinds, words: Words | None = None
+    ) -> None:
+        """With `words` it is a guess, whose rows cannot be mixed with repaired ones."""
+        self._made_of, self._words = (projection, tree, keep), words
         self.kinds: Kinds = {}
         fields: list[Any] = []
         keys = {}
@@ -82,11 +87,25 @@ class Layout:
                 fields.append((slot, value_type) if node.path in kinds else (slot, value_type, MISSING))
         self.entry = EntryType(msgspec.defstruct("Row", fields, rename=keys, kw_only=True, gc=False))
         self.shape: Shape = frozenset(self.kinds.items())
+        self.is_complete = all(self._is_settled(node) for node in tree.children.values())
+        """Every row has every field, of one kind, so that there is nothing more to learn."""
+
+    def _is_settled(self, node: Field) -> bool:
+        return (
+            all(map(self._is_settled, node.children.values()))
+            if node.children
+            else self.kinds.get(node.path) in _TYPES
+        )
+
+    def stricter(self, words: Words) -> Layout:
+        return Layout(*self._made_of, self.kinds, words)
 
     def _type(self, node: Field, kinds: Kinds) -> Any:
         kind = kinds.get(node.path)
         if kind is not None:
             self.kinds[node.path] = kind
+        if kind is Kind.STRING and self._words and node.path in self._words:
+            return Literal[tuple(sorted(self._words[node.path]))]
         if kind in _TYPES:
             return _TYPES[kind]
         optional = {name for name, child in node.children.items() if child.path not in kinds}
@@ -94,6 +113,10 @@ class Layout:
         if not node.children or any("_" in name for name in optional):
             return clean_type()
         keys = {name: self._type(child, kinds) for name, child in node.children.items()}
+        if self._words is not None and not optional:
+            self.kinds[node.path] = Kind.STRUCT
+            names = {nested_slot(name): name for name in keys}
+            return msgspec.defstruct("Nested", zip(names, keys.values(), strict=True), rename=names, gc=False)
         keys |= {name: NotRequired[keys[name]] for name in optional}
         pruned = TypedDict("pruned", keys)  # type: ignore[misc]
         return pruned | SCALAR | list[clean_type(1)] if len(optional) == len(keys) else pruned  # type: ignore[misc]

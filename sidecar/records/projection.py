@@ -23,6 +23,11 @@ def escaped(key: str) -> str:
     return _PUNCTUATION.sub("_", key)
 
 
+def nested_slot(key: str) -> str:
+    """The attribute that holds a key of a `Kind.STRUCT`."""
+    return f"k{key.encode().hex()}"
+
+
 def lookup(record: Record, name: str) -> Any:
     """The value under `name`, or else under a key whose escaped form is `name`, or else `MISSING`."""
     if name in record:
@@ -74,9 +79,8 @@ class Projection:
 
     def record(self, row: Any) -> Record:
         """As much of the record as the row holds."""
-        fields = {name: getattr(row, slot) for name, slot in self.slots.items()}
-        whole: Record | None = fields.get(str(WHOLE[0]))
-        return whole or {name: value for name, value in fields.items() if value is not MISSING}
+        fields: Record = msgspec.to_builtins(row)
+        return fields.get(str(WHOLE[0])) or fields
 
     def batch(self, records: Iterable[Record], times: Sequence[int], tag: str = "") -> Batch:
         return Batch(self.rows(records), tag, times=ListedTimes(times) if self.times else None)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Buffer, Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any
 
 import msgspec
@@ -24,13 +24,18 @@ def clean_type(levels: int = 4) -> Any:
 class EntryType:
     """Decoders for entries whose record has a given type."""
 
-    def __init__(self, record_type: Any) -> None:
-        self._record_type = record_type
+    def __init__(self, record_type: Any, time_type: Any = Raw) -> None:
+        self._record_type, self._time_type = record_type, time_type
         self._decoders: dict[tuple[bool, bool], Callable[[Buffer], Any]] = {}
+
+    @cached_property
+    def plainly_timed(self) -> EntryType:
+        """Takes only the usual forms of time, so that they need no second look unless they are used."""
+        return EntryType(self._record_type, msgspec.msgpack.Ext | int)
 
     def decoder(self, tagged: bool, many: bool) -> Callable[[Buffer], Any]:
         if (tagged, many) not in self._decoders:
-            fields = [("tag", Raw)] * tagged + [("time", Raw), ("record", self._record_type)]
+            fields = [("tag", Raw)] * tagged + [("time", self._time_type), ("record", self._record_type)]
             entry: Any = msgspec.defstruct("Entry", fields, array_like=True, gc=False)
             self._decoders[tagged, many] = msgspec.msgpack.Decoder(list[entry] if many else entry).decode
         return self._decoders[tagged, many]

@@ -19,6 +19,8 @@ _MILLISECOND_TIMES = range(10**12, 4 * 10**12)
 """Node's logger can send milliseconds. As seconds, these would be 30,000 years away."""
 _FURTHEST_SECONDS = 10**15
 _EVENT_TIME = struct.Struct(">II")
+_FEW_TIMES = 64
+_ALL_BYTES = bytes(range(256))
 _ENTRY_HEAD = b"\x92\xd7\x00" + bytes(8)
 
 type _Time = int | float | msgspec.msgpack.Ext | None
@@ -133,10 +135,19 @@ class PackedTimes:
         return [head for (head,) in struct.iter_unpack(f"{size}s", heads)]
 
     def span(self) -> tuple[int, int]:
-        if self._overflow():
-            return min(self.millis()), max(self.millis())
-        first, last = _to_millis(array("Q", [min(self._stamps), max(self._stamps)]))
-        return first, last
+        form, joined = _FORMS[self.form], self.joined
+        first, count = len(form.before), len(joined) // form.size
+        # Many times within the same 256 seconds differ in one byte, which bounds them to the second.
+        if count > _FEW_TIMES and not self._overflow():
+            leading = range(first, first + 3)
+            if all(joined[at :: form.size].count(joined[at]) == count for at in leading):
+                base, last_bytes = (
+                    int.from_bytes(joined[first : first + 3]) << 8,
+                    joined[first + 3 :: form.size],
+                )
+                present = _ALL_BYTES.translate(None, _ALL_BYTES.translate(None, last_bytes))
+                return (base + present[0]) * 1000, (base + present[-1]) * 1000 + 999
+        return min(self.millis()), max(self.millis())
 
     def _overflow(self) -> bool:
         """Whether some nanoseconds may exceed a second, so that the stamps' order is not the times'."""

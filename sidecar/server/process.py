@@ -40,7 +40,7 @@ def serve(path: Path) -> NoReturn:
 
 def tune_process() -> None:
     # After each system call, the journal's thread waits this long for a busy loop to give up the GIL.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.002)
     # Window state is millions of small containers without cycles. Collecting often only rescans them.
     gc.set_threshold(100_000, 50, 100)
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

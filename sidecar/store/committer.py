@@ -23,6 +23,7 @@ import msgspec
 
 from sidecar.outputs.contract import Parcel
 from sidecar.store.dead_letters import DeadLetter, DeadLetters
+from sidecar.store.frames import Checked
 from sidecar.store.journal import Journal
 from sidecar.store.queue import OutputQueue
 
@@ -38,6 +39,7 @@ class _Work:
     segment: int
     size: int = 0
     entries: list[object] = field(default_factory=list)
+    frame: Checked | None = None
     parcels: list[tuple[OutputQueue, Parcel]] = field(default_factory=list)
     letters: list[tuple[int, DeadLetter]] = field(default_factory=list)
     sealed: list[OutputQueue] = field(default_factory=list)
@@ -100,6 +102,9 @@ class Committer:
 
     def flush(self) -> None:
         if self._open.size or self._open.sealed:
+            if entries := self._open.entries:
+                # Here, since the thread would have to win the GIL back after the checksum.
+                self._open.frame, self._open.entries = Journal.frame(entries), []
             self._sent.append(self._open)
             self._inbox.put(self._open)
             self._open = _Work(self._open.segment)
@@ -154,8 +159,8 @@ class Committer:
             self._journal.close()
 
     def _write(self, run: list[_Work]) -> None:
-        if entries := [entry for work in run for entry in work.entries]:
-            self._insist(self._journal.append, run[0].segment, entries)
+        if framed := [work.frame for work in run if work.frame]:
+            self._insist(self._journal.append, run[0].segment, framed)
         parcels: dict[OutputQueue, list[Parcel]] = {}
         for work in run:
             for queue, parcel in work.parcels:

@@ -9,7 +9,7 @@ random, so that no sender can put something that reads as a frame inside a recor
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +21,11 @@ _MAGIC = b"SIDECAR\0"
 _HEADER = struct.Struct(">8sI8s")
 _FRAME = struct.Struct(">8sQI")
 HEADER_SIZE = _HEADER.size + 4
+
+_MOST_PARTS = 1024  # of one system call
+
+type Checked = tuple[bytes, int]
+"""A payload and its checksum."""
 
 
 class StateError(Exception):
@@ -45,6 +50,10 @@ def new_marker() -> bytes:
 def header(marker: bytes) -> bytes:
     fields = _HEADER.pack(_MAGIC, VERSION, marker)
     return fields + crc32(fields).to_bytes(4)
+
+
+def checked(payload: bytes) -> Checked:
+    return payload, crc32(payload)
 
 
 def frame_head(marker: bytes, payload: bytes) -> bytes:
@@ -140,9 +149,16 @@ class FrameWriter:
         self.fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | (os.O_DSYNC if synced else 0), 0o600)
 
     def append(self, payload: bytes) -> None:
-        start = b"" if self.size else header(self.marker)
+        self.append_checked([checked(payload)])
+
+    def append_checked(self, payloads: Iterable[Checked]) -> None:
+        parts = [b"" if self.size else header(self.marker)]
+        for payload, checksum in payloads:
+            parts += _FRAME.pack(self.marker, len(payload), checksum), payload
         try:
-            self.size = write_at(self.fd, self.size, start, frame_head(self.marker, payload), payload)
+            self.size = write_at(
+                self.fd, self.size, *parts if len(parts) < _MOST_PARTS else [b"".join(parts)]
+            )
         except OSError:
             with suppress(OSError):
                 os.ftruncate(self.fd, self.size)

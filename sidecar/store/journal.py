@@ -48,15 +48,19 @@ class Journal:
                 else:
                     self._state.set_aside(path, f"bytes {start} to {end} are damaged; their records are lost")
 
-    def append(self, number: int, entries: list[object]) -> None:
-        """Return once the entries are synced to segment `number`."""
+    @staticmethod
+    def frame(entries: list[object]) -> frames.Checked:
+        return frames.checked(msgspec.msgpack.encode(entries))
+
+    def append(self, number: int, framed: list[frames.Checked]) -> None:
+        """Return once the frames are synced to segment `number`."""
         if self._writer is None or number != self._number:
             self.close()
             writer = frames.FrameWriter(frames.numbered_path(self._folder, number), synced=True)
             self._writer, self._number = writer, number
         if not self._writer.size:
             frames.sync_path(self._folder)
-        self._writer.append(msgspec.msgpack.encode(entries))
+        self._writer.append_checked(framed)
 
     def discard_before(self, first: int) -> None:
         for number, path in frames.numbered_files(self._folder).items():

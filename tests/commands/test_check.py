@@ -21,7 +21,10 @@ def check(tmp_path, text):
         ),
         ("inputs: [{tls: {cert_path: absent.pem}}]", "absent.pem"),
         ("queries: {q: {sql: \"SELECT lookup('absent.tsv', k) FROM www\"}}", "column 8: lookup: cannot read"),
-        ("queries: {q: {sql: 'SELECT a FROM t.win:ext_timed_batch(a, 1)', lateness: 5}}", "waits for nothing"),
+        (
+            "queries: {q: {sql: 'SELECT a FROM t.win:ext_timed_batch(a, 1)', lateness: 5}}",
+            "waits for nothing",
+        ),
         (f"queries: {{q: {{{BATCH}, lateness: 5}}}}", "queries.q.lateness: this query runs on the arrival"),
         (f"queries: {{q: {{{BATCH}, retention: 5}}}}", "queries.q.retention: this query runs on the arrival"),
         (f"queries: {{q: {{{BATCH}, zero_rows: 5}}}}", "queries.q.zero_rows: this needs a tumbling"),

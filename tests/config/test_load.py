@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from sidecar.config.load import ConfigError, load_config
 from sidecar.config.api import Api
+from sidecar.config.load import ConfigError, load_config
 
 CLEAN = """\
 api:

@@ -40,7 +40,8 @@ class EveryReader(Recorder):
             batch = decoder.decode(chunk, NOW)
             assert len(unpack_batch(projection, pack_batch(batch)).rows) == len(batch.rows)
             if batch.rows and batch.times:
-                assert batch.times.span() == (min(batch.times.millis()), max(batch.times.millis()))
+                (low, high), times = batch.times.span(), batch.times.millis()
+                assert 0 <= min(times) - low < 1000 and 0 <= high - max(times) < 1000
         for keep in (None, "path".__ne__):
             data, count = chunk.raw_entries(NOW, keep)
             assert len(Parcel("t", count, data).rows()) == count

@@ -169,3 +169,14 @@ def test_keys_inside_keys_take_no_more_room_than_their_bytes():
     key = b"\x81" * 20 + b"\x01" * 21
     chunk = Chunk.of_entries("t", b"\x92\x01\x81" + key + b"\x02")
     assert chunk.events(NOW) == [(1000, {key.hex(): 2})]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_times_are_bounded_to_the_second(seed):
+    rng = random.Random(seed)
+    stamps = [(SECONDS + rng.randrange(5**seed + 1) * 3, rng.randrange(10**9)) for _ in range(200)]
+    chunk = Chunk.of_entries("t", pack(*([event_time(*stamp), {}] for stamp in stamps)))
+    times = BatchDecoder(Projection(times=True)).decode(chunk, NOW).times
+    low, high = times.span()
+    assert 0 <= min(times.millis()) - low < 1000
+    assert 0 <= high - max(times.millis()) < 1000

@@ -100,7 +100,7 @@ def test_neither_an_ack_nor_a_row_leaves_before_the_journal_is_synced(serve, tmp
         seen = []
         server.result_watchers.append(lambda result: seen.append(result.rows))
         with monkeypatch.context() as patch:
-            patch.setattr(FrameWriter, "append", refuse)
+            patch.setattr(FrameWriter, "append_checked", refuse)
             send(server, 1, 2)
             server.when_durable(lambda: seen.append("ack"))
             await asyncio.sleep(0.3)

@@ -16,7 +16,7 @@ def written(state):
     path = frames.numbered_path(state.path / "journal", 1)
     ends = []
     for group in GROUPS:
-        journal.append(1, group)
+        journal.append(1, [Journal.frame(group)])
         ends.append(path.stat().st_size)
     journal.close()
     return path, ends
@@ -53,7 +53,7 @@ def test_a_record_that_holds_a_frame_is_not_read_as_one(state):
     journal = Journal(state)
     payload = msgspec.msgpack.encode(["forged"])
     forged = frames.frame_head(frames.new_marker(), payload) + payload
-    journal.append(1, [forged + b"padding"])
+    journal.append(1, [Journal.frame([forged + b"padding"])])
     path = frames.numbered_path(state.path / "journal", 1)
     path.write_bytes(path.read_bytes()[:-3])
     assert entries(state) == []
@@ -62,7 +62,7 @@ def test_a_record_that_holds_a_frame_is_not_read_as_one(state):
 def test_a_missing_segment_is_reported(state, caplog):
     journal = Journal(state)
     for number in 1, 2, 3:
-        journal.append(number, [number])
+        journal.append(number, [Journal.frame([number])])
     frames.numbered_path(state.path / "journal", 2).unlink()
     assert entries(state) == [1, 3]
     assert "0002.log is missing" in caplog.text

@@ -88,13 +88,33 @@ class Grouping:
     ) -> None:
         writer = compiler.writer
         for (key, group), text in zip(self.names, self._key_texts(compiler), strict=True):
-            writer.line(f"{group} = groups.get({key} := {text})")
-            writer.line(f"if {group} is None: {group} = groups[{key}] = {self.new_group(writer)}")
+            self._write_find(writer, key, group, text)
             if on_group:
                 on_group(key, group)
-            writer.line(f"{group}[0] += 1")
+            writer.line(f"{group}[0] = {group}[0] + 1")  # Two steps fewer than +=.
         for part, slot in self._slots.items():
             self._write_part(compiler, part, f"x{slot}", identity)
+
+    @property
+    def column(self) -> Expr | None:
+        """What every accumulator reads, if each can add a list of its numbers in one go."""
+        args = {part.args for part in self._slots} or {(Constant(0),)}
+        in_bulk = all(part.accumulator.add_numbers and not part.filter for part in self._slots)
+        return args.pop()[0] if in_bulk and len(args) == 1 and not self._sets else None
+
+    def key_text(self, compiler: Compiler) -> str:
+        return self._key_texts(compiler)[0]
+
+    def compile_add_lists(self, context: Context) -> Callable[[Groups, Groups], None]:
+        """A function that adds each key's list of `column`'s numbers to the groups in its first argument."""
+        writer = Writer(context, "add_lists", "groups, lists")
+        with writer.block("for key, xs in lists.items()"):
+            writer.line("if not xs: continue")
+            self._write_find(writer, "key", "group", "key")
+            writer.line("group[0] += len(xs)")
+            for part in self._slots:
+                writer.line(self._fill(writer, part.accumulator.add_numbers, part, "group"))
+        return writer.compile()
 
     def write_remove(
         self, writer: Writer, identity: str, on_group: Callable[[str, str], None] | None, keep: bool
@@ -165,6 +185,17 @@ class Grouping:
         forgets = mode is Mode.SLIDING and not found.ever and bool(accumulator.remove)
         return _Part(accumulator, args, found.takes, aggregate.filter, parameters, forgets), read
 
+    def _write_find(self, writer: Writer, key: str, group: str, text: str) -> None:
+        new = self.new_group(writer)
+        if self._mode is not Mode.FOLDED:
+            writer.line(
+                f"{group} = groups.get({key} := {text})\nif {group} is None: {group} = groups[{key}] = {new}"
+            )
+            return
+        # A batch's groups stay, so they are nearly always there.
+        text = writer.named(text)
+        writer.line(f"try: {group} = groups[{text}]\nexcept KeyError: {group} = groups[{text}] = {new}")
+
     def _key_texts(self, compiler: Compiler) -> list[str]:
         parts = [compiler.group_key(compiler.value(key)) for key in self._keys]
         if not self._sets:
@@ -184,7 +215,9 @@ class Grouping:
         if may_lack:
             conditions.append(f"({x} := {code.text}) is not None")
         with writer.block(f"if {' and '.join(conditions)}") if conditions else nullcontext():
-            if not may_lack and (part.forgets or "{x}" in accumulator.add):
+            if not may_lack and code.simple and not part.forgets:
+                x = code.text
+            elif not may_lack and (part.forgets or "{x}" in accumulator.add):
                 writer.line(f"{x} = {code.text}")
             if part.args[1:]:
                 writer.line(f"y = {compiler.value(part.args[1]).text}")

@@ -12,7 +12,7 @@ from sidecar.engine.context import Context
 from sidecar.language.plan import Expansion, Field, Leaf, Meta, Stream
 from sidecar.language.printing import path_text
 from sidecar.records.batch import Batch, Path, Shape
-from sidecar.records.projection import WHOLE, Projection
+from sidecar.records.projection import WHOLE, Projection, nested_slot
 from sidecar.values import Kind
 
 _MOST_VARIANTS = 64
@@ -66,7 +66,7 @@ class RowLoop:
         header = f"for i, ({names}) in enumerate({rows})" if self._indexed else f"for {names} in {rows}"
         with writer.block(header), ExitStack() as loops:
             for leaf in _own_fields(stream):
-                compiler.bindings[leaf] = self._write_read(compiler, leaf, projection, known.get(leaf.path))
+                compiler.bindings[leaf] = self._write_read(compiler, leaf, projection, known)
             if stream.filter:
                 writer.line(f"if not {compiler.test(stream.filter)}: skipped += 1; filtered += 1; continue")
             for expansion in stream.expansions:
@@ -78,16 +78,20 @@ class RowLoop:
         writer.line("stats.filtered += filtered\nreturn len(batch.rows) - skipped")
         return writer.compile()
 
-    def _write_read(self, compiler: Compiler, leaf: Field, projection: Projection, kind: Kind | None) -> Code:
+    def _write_read(
+        self, compiler: Compiler, leaf: Field, projection: Projection, known: dict[Path, Kind]
+    ) -> Code:
         writer, stream = compiler.writer, self._stream
         declared = self._context.around.declared.get(stream.target, {})
         top, steps = f"r.{projection.slots[str(leaf.path[0])]}", leaf.path[1:]
         if leaf.path == WHOLE:
             return _write_whole(compiler, top, declared.items())
         name, declared_type = writer.temporary("v"), declared.get(path_text(leaf.path))
-        if kind is not None:
+        while steps and known.get(leaf.path[: -len(steps)]) is Kind.STRUCT:
+            top, steps = f"{top}.{nested_slot(str(steps[0]))}", steps[1:]
+        if (kind := known.get(leaf.path)) is not None:
             text = top + "".join(f"[{writer.constant(step)}]" for step in steps)
-            code = Code(text, kind, nullable=kind is Kind.ANY, simple=not steps)
+            code = Code(text, kind, nullable=kind is Kind.ANY, simple=len(leaf.path) == 1)
         else:
             writer.line(f"{name} = {_digging(writer, top, steps)}")
             if stream.skips_missing and not stream.reads[leaf] and not declared_type:

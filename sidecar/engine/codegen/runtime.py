@@ -101,7 +101,24 @@ _SHARED: dict[str, Any] = {
     "__builtins__": {},
     **{
         item.__name__: item
-        for item in (type, len, int, float, str, bytes, list, dict, zip, enumerate, reversed, round)
+        for item in (
+            type,
+            len,
+            int,
+            float,
+            str,
+            bytes,
+            list,
+            dict,
+            zip,
+            enumerate,
+            reversed,
+            round,
+            min,
+            max,
+            sum,
+            KeyError,
+        )
     },
     **{item.__name__: item for item in (OrderedDict, deque, SortedList, dig, format_timestamp)},
     **{

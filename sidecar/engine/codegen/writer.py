@@ -1,5 +1,6 @@
 """Collects lines of Python and the constants that they name, and compiles them."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,6 +29,13 @@ class Writer:
 
     def temporary(self, prefix: str = "t") -> str:
         return f"{prefix}{next(self._temporaries)}"
+
+    def named(self, code: str) -> str:
+        """Text that gives the code's value and may be repeated."""
+        if re.fullmatch(r"[\w.]+|\(\d*\)", code):
+            return code
+        self.line(f"{(name := self.temporary())} = {code}")
+        return name
 
     def line(self, code: str) -> None:
         self._lines += ["    " * self._depth + line for line in code.split("\n") if line]

@@ -51,7 +51,7 @@ class Intake(Stateful):
             return batch
         assert batch.times
         oldest, newest = batch.times.span()
-        if newest > now + FURTHEST_AHEAD:
+        if newest > now + FURTHEST_AHEAD and max(batch.times.millis()) > now + FURTHEST_AHEAD:
             ahead = [time > now + FURTHEST_AHEAD for time in batch.times.millis()]
             why = f"its time is more than {FURTHEST_AHEAD // 60_000} minutes ahead of this machine's clock"
             self.reject(batch.take([index for index, flag in enumerate(ahead) if flag]), "future", why)
@@ -87,7 +87,11 @@ class Intake(Stateful):
         limit = now - LONGEST_DELAY
         if oldest < limit:
             assert batch.times
-            oldest = min(time for time in batch.times.millis() if time >= limit) if newest >= limit else now
+            oldest = (
+                min((time for time in batch.times.millis() if time >= limit), default=now)
+                if newest >= limit
+                else now
+            )
         self.note_lateness(now - oldest, now)
 
     def note_lateness(self, lateness: int, now: int) -> None:

@@ -1,0 +1,52 @@
+"""Rows are the same whether or not the decoder has guessed a stricter type, and when the guess is wrong."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from sidecar.pipeline.pipeline import Pipeline
+from sidecar.records import guessing
+from sidecar.records.chunk import Chunk
+from sidecar.values import Kind
+from tests.support.forward import NOW, SECONDS, counted, event_time, pack
+from tests.support.pipeline import rules
+
+WINDOWS = [
+    "FROM t.win:time_batch(1 hour) GROUP BY k8s.app",
+    "FROM t GROUP BY k8s.app, TumblingWindow(day, 1)",
+]
+SURPRISES = [
+    {"k8s": {"app": "new"}, "v": 1},
+    {"k8s": {"app": b"a"}, "v": "2"},
+    {"k8s": {"app": "a", "x": 1}, "v": 2.5},
+]
+
+
+@pytest.mark.parametrize("window", WINDOWS)
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_are_exact_live_and_from_the_journal(monkeypatch, window, seed):
+    monkeypatch.setattr(guessing, "STUDIED", 100)
+    chance, config = (
+        random.Random(seed),
+        {"queries": {"q": {"sql": f"SELECT k8s.app AS app, sum(v) AS v {window}"}}},
+    )
+    live, recovered, totals, guessed = Pipeline(), Pipeline(), Counter(), 0
+    for pipeline in (live, recovered):
+        pipeline.apply(rules(config), NOW)
+    for number in range(60):
+        records = [{"k8s": {"app": chance.choice("abc")}, "v": chance.randrange(9)} for _ in range(50)]
+        records += [SURPRISES[seed]] * (number % 20 == 10)
+        for record in records:
+            app = record["k8s"]["app"]
+            totals[app.decode() if type(app) is bytes else app] += float(record["v"])
+        entries = [[event_time(SECONDS, 1), record] for record in records]
+        entries += [["no time", records[0]]] * (number == 55)
+        admitted = live.admit(Chunk.of_entries("t", pack(*entries)), NOW)
+        guessed += (("k8s",), Kind.STRUCT) in admitted.feeds[0][1].shape
+        recovered.process(recovered.unpack(admitted.pack()), NOW)
+        live.process(admitted, NOW)
+    assert guessed > 5
+    assert counted("dropped_records", reason="bad_entry") == 1
+    for pipeline in (live, recovered):
+        assert {row["app"]: row["v"] for result in pipeline.finish().results for row in result.rows} == totals
