@@ -98,6 +98,8 @@ def to_boolean(value: Any) -> bool | None:
 
 def order_key(value: Any) -> tuple[Any, ...]:
     """Sorts any values: NULL, booleans, numbers and numeric strings, other strings, containers."""
+    if type(value) is float or type(value) is int:
+        return (2, value)
     if (number := to_number(value)) is not None:
         return (2, number)
     if value is None:
@@ -116,6 +118,8 @@ def sort_rows[T](rows: list[T], values: Callable[[T], Sequence[Any]], descending
 
 def equality_key(value: Any) -> Hashable:
     """The same for any two values that `=` could find equal, such as `200` and `"200"`."""
+    if type(value) is int:
+        return value
     number = to_number(value)
     return group_key(value) if number is None else number
 

@@ -11,9 +11,7 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-import msgspec
-
-from bench import programs, records
+from bench import framing, programs, records
 from bench.report import CellError, Line, Rate, compared
 from bench.run import REFERENCE_RATE, Cell, Run
 from bench.tally import check_count
@@ -64,7 +62,7 @@ def _batches(size: int, seed: int) -> Iterator[tuple[int, bytes]]:
             }
             for serial in range(tick * BATCH, (tick + 1) * BATCH)
         ]
-        yield now, msgspec.msgpack.encode(batch)
+        yield now, framing.entries(batch, now // 1000)
 
 
 def engine_rate(template: str, size: int, seed: int, seconds: float) -> Rate:
@@ -89,7 +87,9 @@ def engine_rate(template: str, size: int, seed: int, seconds: float) -> Rate:
     def step(now: int, packed: bytes) -> list[records.Record]:
         emissions = list(engine.advance(now))
         for target, decoder in decoders.items():
-            emissions += engine.feed(target, decoder.decode(Chunk.of_records(target, packed, now), now), now)
+            emissions += engine.feed(
+                target, decoder.decode(Chunk.of_entries(target, packed, BATCH), now), now
+            )
         return emissions[-1].rows if emissions else []
 
     batches = _batches(size, seed)

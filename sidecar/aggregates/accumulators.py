@@ -89,6 +89,21 @@ def _exact_total(op: str) -> str:
     )
 
 
+def _contenders(beats: str) -> Accumulator:
+    """Two queues, of numbers and of other values, of those that no later value has beaten."""
+    return Accumulator(
+        ("deque()", "deque()"),
+        add="q, n = ({1}, order_key({x})) if (n := {number}) is None else ({0}, n)\n"
+        f"while q and n {beats} q[-1][0]: q.pop()\nq.append((n, {{id}}, {{x}}))",
+        add_number=f"while {{0}} and {{x}} {beats} {{0}}[-1][0]: {{0}}.pop()\n"
+        "{0}.append(({x}, {id}, {x}))",
+        remove="if {0} and {0}[0][1] == {id}: {0}.popleft()\nelif {1} and {1}[0][1] == {id}: {1}.popleft()",
+    )
+
+
+# For windows that events leave in the order in which they came.
+MAX_QUEUE, MIN_QUEUE = _contenders(">"), _contenders("<")
+
 # For windows that events also leave, in any order.
 # The count, the integers' total, the floats' count, and their total in two integer units, so that nothing
 # drifts: 2**-80, which keeps it small and fits nearly all, and 2**-1074, which fits every float.

@@ -108,28 +108,37 @@ class Heap:
 
     def __init__(self, highest: bool) -> None:
         self.highest = highest
-        self.entries: list[tuple[Any, int, Hashable, Any]] = []
+        self.entries: list[tuple[Any, ...]] = []
+        """The rank's parts, the arrival, the event and the value: flat, since comparing them is the cost."""
         self.live: dict[Hashable, int] = {}
         self.arrivals = 0
 
-    def add(self, event: Hashable, rank: Any, value: Any) -> None:
+    def add(self, event: Hashable, rank: tuple[Any, ...], value: Any) -> None:
         self.live[event] = self.arrivals = self.arrivals + (-1 if self.highest else 1)
         (heapq.heappush_max if self.highest else heapq.heappush)(
-            self.entries, (rank, self.arrivals, event, value)
+            self.entries, (*rank, self.arrivals, event, value)
         )
+
+    def add_and_take_best(self, event: Hashable, rank: tuple[Any, ...], value: Any) -> Any:
+        self.best()
+        self.live[event] = self.arrivals = self.arrivals + (-1 if self.highest else 1)
+        exchange = heapq.heappushpop_max if self.highest else heapq.heappushpop
+        best = exchange(self.entries, (*rank, self.arrivals, event, value))
+        del self.live[best[-2]]
+        return best[-1]
 
     def remove(self, event: Hashable) -> None:
         live = self.live
         del live[event]
         if len(self.entries) > 2 * len(live) + 32:
-            self.entries = [entry for entry in self.entries if live.get(entry[2]) == entry[1]]
+            self.entries = [entry for entry in self.entries if live.get(entry[-2]) == entry[-3]]
             (heapq.heapify_max if self.highest else heapq.heapify)(self.entries)
 
     def best(self) -> Any:
         entries = self.entries
-        while entries and self.live.get(entries[0][2]) != entries[0][1]:
+        while entries and self.live.get(entries[0][-2]) != entries[0][-3]:
             (heapq.heappop_max if self.highest else heapq.heappop)(entries)
-        return entries[0][3] if entries else None
+        return entries[0][-1] if entries else None
 
 
 class Extreme:
@@ -144,7 +153,7 @@ class Extreme:
         if (number := to_number(value)) is None:
             self.others.add(event, order_key(value), value)
         else:
-            self.numbers.add(event, number, value)
+            self.numbers.add(event, (number,), value)
 
     def remove(self, event: Hashable) -> None:
         (self.numbers if event in self.numbers.live else self.others).remove(event)

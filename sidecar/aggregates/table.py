@@ -26,6 +26,8 @@ class Definition:
     """Ignores events leaving."""
     slow_to_read: bool = False
     """Reading the growing form takes time in proportion to the window."""
+    queued: Form | None = None
+    """Quicker than the sliding form, where events leave in the order in which they came."""
 
 
 def _moments(signature: str, summary: str, read: str) -> Definition:
@@ -47,12 +49,18 @@ def _pairs(signature: str, summary: str, growing: Accumulator, read: str) -> Def
     return _picking(signature, summary, (growing, read), sliding)
 
 
+def _queued(name: str, queue: Accumulator) -> Definition:
+    number = "({0}[0][2] if {0} else None)"
+    read = f"(pick_{name}({number}, {{1}}[0][2]) if {{1}} else {number})"
+    return replace(AGGREGATES[name], queued=(queue, read))
+
+
 def _ever(name: str) -> Definition:
     base = AGGREGATES[name]
     assert base.growing
     summary = f"As `{name}`, over every record so far, including those that have left the window."
     signature = base.signature.replace(name, f"{name}ever").replace("[, n]", "")
-    return replace(base, signature=signature, summary=summary, sliding=base.growing, ever=True)
+    return replace(base, signature=signature, summary=summary, sliding=base.growing, queued=None, ever=True)
 
 
 _FROM_START = "nth({0}.values(), {p})"
@@ -177,6 +185,7 @@ AGGREGATES: dict[str, Definition] = {
         (keeps.STANDINGS, "({0}[0][-1] if {0} else None)"),
     ),
 }
+AGGREGATES |= {"max": _queued("max", keeps.MAX_QUEUE), "min": _queued("min", keeps.MIN_QUEUE)}
 AGGREGATES |= {
     f"{name}ever": _ever(name) for name in ("count", "max", "min", "first", "last", "maxby", "minby")
 }

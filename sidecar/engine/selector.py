@@ -6,7 +6,7 @@ from typing import Any
 from sidecar.engine.codegen.code import Bindings
 from sidecar.engine.codegen.expressions import Compiler
 from sidecar.engine.codegen.grouping import Grouping, Groups, Mode, definition
-from sidecar.engine.codegen.lines import compile_lines
+from sidecar.engine.codegen.lines import compile_lines, write_lines
 from sidecar.engine.codegen.writer import Writer
 from sidecar.engine.context import Context, Line
 from sidecar.engine.state import Stateful
@@ -33,8 +33,12 @@ class Selector(Stateful):
         removes: bool,
         retains: bool = False,
         transient: bool = False,
+        in_order: bool = False,
+        together: bool = False,
     ) -> None:
+        """With `together`, the rows of all the updates may come as one change, which has no counts."""
         self._selection, self._transient = selection, transient
+        self._together = together and not (selection.leaving or selection.grouping_sets)
         self.groups: Groups = {}
         self.held: dict[Hashable, tuple[Any, ...]] = {}
         """For each event in the window, what it added, so that exactly that is taken away again."""
@@ -55,7 +59,7 @@ class Selector(Stateful):
         )
         self._grouping = None
         if selection.keys or selection.aggregates:
-            how = Mode.SLIDING if removes else Mode.RUNNING
+            how = Mode.RUNNING if not removes else Mode.QUEUED if in_order else Mode.SLIDING
             self._grouping = Grouping(selection.keys, selection.grouping_sets, selection.aggregates, how)
             writer = Writer(context, "new_group", "")
             writer.line(f"return {self._grouping.new_group(writer)}")
@@ -114,7 +118,9 @@ class Selector(Stateful):
             writer.line(f"latest[{key}] = {group}")
 
         on_group = note if self._notes_changes else None if selection.per_event or self._silent else touch
-        writer.line("_ = None")
+        lone_group = self._together and not (selection.per_event or selection.keys)
+        on_group = None if lone_group else on_group
+        writer.line("_ = None; lines = []")
         with writer.block("for entering, leaving in updates"):
             writer.line("came = went = 0; shown = []" + "; touched = {}" * bool(on_group))
             writer.line("groups.clear()" if self._transient else "")
@@ -143,9 +149,22 @@ class Selector(Stateful):
                 rows = f"{make_rows}(shown)"
             else:
                 rows = "shown" if selection.leaving else f"{make_rows}(touched.items())"
-            writer.line(f"if came or went: yield {rows}, came, went")
+            if self._together:
+                with writer.block("if came or went"):
+                    items = (
+                        "(((), group0),)"
+                        if lone_group
+                        else "shown"
+                        if selection.per_event
+                        else "touched.items()"
+                    )
+                    write_lines(writer, selection, grouping, bindings, items)
+            else:
+                writer.line(f"if came or went: yield {rows}, came, went")
             if not (selection.per_event or selection.keys or selection.where):
                 # FORCE_UPDATE's empty update.
                 rows = "[]" if self._silent else f"{writer.constant(self.present)}()"
-                writer.line(f"elif not entering and not leaving: yield {rows}, 0, 0")
+                report = f"lines += {rows}" if self._together else f"yield {rows}, 0, 0"
+                writer.line(f"elif not entering and not leaving: {report}")
+        writer.line("yield lines, 0, 0" if self._together else "")
         return writer.compile()

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from io import BufferedIOBase
+from operator import attrgetter
 
 import msgspec
 
 from sidecar.files.json_text import REFUSED, check_clean, hides_fields, parse_json, row_type
 from sidecar.files.lines import each_line, whole_lines
 from sidecar.files.reading import Reading, Rows
+from sidecar.files.shapes import Shapes
 from sidecar.records.batch import Shape
-from sidecar.records.layout import Kinds, common, field_tree, observe
 from sidecar.records.projection import WHOLE, Projection
 from sidecar.simulation.block import Block
 from sidecar.simulation.event_lines import read_event
@@ -28,12 +30,9 @@ def read_json_lines(stream: BufferedIOBase, reading: Reading) -> Iterator[Rows]:
 
 
 class _BlockDecoder:
-    """Insists on the kinds that the blocks so far have held, which proves them at no cost."""
-
     def __init__(self, projection: Projection) -> None:
         self._projection = projection
-        self._flat = field_tree(path for path in projection.paths if len(path) == 1)
-        self._kinds: Kinds | None = None
+        self._shapes = Shapes(projection)
 
     def decode(self, data: bytes) -> Rows | None:
         if WHOLE in self._projection.paths:
@@ -41,12 +40,7 @@ class _BlockDecoder:
                 check_clean(records := _decode_records(data))
                 return Rows(self._projection.rows(records))
             return None
-        if self._kinds and (part := self._with_shape(data, frozenset(self._kinds.items()))):
-            return part
-        if (part := self._with_shape(data, frozenset())) and part.rows and self._kinds != {}:
-            seen = observe(self._flat, self._projection.slots, part.rows)
-            self._kinds = common(self._kinds or seen, seen)
-        return part
+        return self._shapes.read(partial(self._with_shape, data), attrgetter("rows"))
 
     def _with_shape(self, data: bytes, shape: Shape) -> Rows | None:
         try:

@@ -15,9 +15,9 @@ from sidecar.files.formats import read_file
 from sidecar.files.needs import field_names, needs_times, reads_tags
 from sidecar.files.opening import FileError, Root
 from sidecar.files.reading import Reading, Rows
+from sidecar.files.shapes import completed
 from sidecar.language.plan import BOX, FILE, Join, Plan
 from sidecar.records.batch import Batch, ListedTimes
-from sidecar.records.layout import field_tree, observe
 from sidecar.records.projection import WHOLE, Projection
 from sidecar.values import Record
 
@@ -115,8 +115,7 @@ class Runner:
                         f"{name}: the query needs the records' times, and only fluentd's file lines have "
                         "their own; name the field with TIMESTAMP BY"
                     )
-                unproved = field_tree(projection.paths - {WHOLE, *dict(part.shape)})
-                shape = part.shape | frozenset(observe(unproved, projection.slots, part.rows).items())
+                shape = completed(part.shape, projection, part.rows)
                 times = ListedTimes(part.times or [0] * len(part.rows)) if projection.times else None
                 batch = Batch(part.rows, name, shape, times)
                 yield from _by_tag(batch, part) if tagged and part.tags else [batch]

@@ -32,8 +32,11 @@ class Times(Protocol):
 @dataclass(frozen=True, slots=True)
 class ListedTimes:
     times: Sequence[int]
+    in_order: bool = False
 
     def span(self) -> tuple[int, int]:
+        if self.in_order:
+            return self.times[0], self.times[-1]
         return min(self.times), max(self.times)
 
     def millis(self) -> Sequence[int]:

@@ -51,7 +51,7 @@ class BatchDecoder:
             contents, shape = self._read_records(chunk, now, singly), _NO_SHAPE
         else:
             shape = self._learn(contents)
-            if not (self._guesser.guess or contents.repaired) and self._layout.is_complete:
+            if not self._guesser.guess and self._layout.is_complete:
                 self._guesser.study(self._layout, contents.records)
         if contents.repaired:
             if len(self._untidy) >= _MOST_UNTIDY_SOURCES:
@@ -67,7 +67,11 @@ class BatchDecoder:
 
     def _read_rows(self, chunk: Chunk, now: int, singly: bool) -> Contents | None:
         """None if a field that some row lacks may be there under a key with other punctuation."""
-        contents = chunk.read(self._layout.entry, self._repair, now, singly)
+        guess = self._guesser.guess
+        layout = guess if guess and guess.shape == self._layout.shape else self._layout
+        contents = chunk.read(layout.entry, self._repair, now, singly)
+        if layout is guess and len(contents.repaired) * 20 > len(contents.records):
+            self._guesser.failed()  # The repairs may be of words that it does not know.
         for name, respelt in self._respellings.items():
             if (name,) not in self._layout.kinds:
                 values = map(attrgetter(self._projection.slots[name]), contents.records)

@@ -71,7 +71,7 @@ class Layout:
     def __init__(
         self, projection: Projection, tree: Field, keep: Keep | None, kinds: Kinds, words: Words | None = None
     ) -> None:
-        """With `words` it is a guess, whose rows cannot be mixed with repaired ones."""
+        """With `words` it is a guess, in which nested maps may be structs."""
         self._made_of, self._words = (projection, tree, keep), words
         self.kinds: Kinds = {}
         fields: list[Any] = []

@@ -6,6 +6,7 @@ from itertools import repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from sidecar.records.batch import Shape
 from sidecar.records.projection import Projection
 from sidecar.routing.fields import Keep, kept
 from sidecar.values import MISSING, Record
@@ -25,6 +26,7 @@ class Block:
     """Clean records, or rows of `layout` if there is one."""
     layout: Projection | None = None
     read_in_full: Callable[[], Block] | None = None
+    shape: Shape = frozenset()
 
     @classmethod
     def of(cls, events: Iterable[tuple[int, str, Record]]) -> Block:
@@ -37,6 +39,7 @@ class Block:
             picked(self.tags, positions),
             picked(self.records, positions),
             self.layout,
+            shape=self.shape,
         )
 
     def rows(self, positions: Sequence[int], projection: Projection, keep: Keep | None) -> list[Any]:

@@ -7,13 +7,17 @@ Any other block is read line by line, so that a bad line costs only itself.
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from io import BufferedIOBase
+from math import floor
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
 
 from sidecar.files.json_text import REFUSED, as_record, check_clean, hides_fields, parse_json, row_type
 from sidecar.files.lines import OnFault, each_line, whole_lines
+from sidecar.files.shapes import Shapes
 from sidecar.functions.timestamps import parse_timestamp
+from sidecar.records.batch import Shape
 from sidecar.records.projection import Projection
 from sidecar.simulation.block import Block, Event
 from sidecar.values import Record
@@ -28,10 +32,15 @@ def read_blocks(
     stream: BufferedIOBase, on_fault: OnFault, layout: Callable[[], Projection | None] = lambda: None
 ) -> Iterator[Block]:
     """`layout` says which fields are needed of the next block. None means all."""
+    shapes_of = lru_cache(maxsize=1)(Shapes)
     for first_line, data in whole_lines(stream, on_fault):
         in_full = partial(_in_full, data, first_line, on_fault)
         projection = layout()
-        block = None if projection is None else _projected(data, projection)
+        block = (
+            None
+            if projection is None
+            else shapes_of(projection).read(partial(_projected, data, projection), attrgetter("records"))
+        )
         if block is not None:
             block.read_in_full = in_full
         yield block or in_full()
@@ -46,22 +55,24 @@ def read_records(stream: BufferedIOBase, on_fault: OnFault) -> Iterator[list[Rec
 
 
 @lru_cache(maxsize=16)
-def _lines_decoder(projection: Projection | None) -> Callable[[bytes], list[Any]]:
-    record = dict if projection is None else row_type(projection)
+def _lines_decoder(projection: Projection | None, shape: Shape) -> Callable[[bytes], list[Any]]:
+    record = dict if projection is None else row_type(projection, shape)
     line = msgspec.defstruct("Line", [("time", _SECONDS), ("tag", _TAG), ("record", record)], gc=False)
     return msgspec.json.Decoder(line).decode_lines
 
 
-def _at_once(data: bytes, projection: Projection | None) -> Block:
-    lines = _lines_decoder(projection)(data)
+def _at_once(data: bytes, projection: Projection | None, shape: Shape = frozenset()) -> Block:
+    lines = _lines_decoder(projection, shape)(data)
     # The addend makes up for the float: 1.001 * 1000 is just under 1001.
-    times = [int(line.time * 1000 + 0.0005) for line in lines]
-    return Block(times, [line.tag for line in lines], [line.record for line in lines], projection)
+    times = [floor(line.time * 1000.0 + 0.0005) for line in lines]
+    return Block(
+        times, [line.tag for line in lines], [line.record for line in lines], projection, shape=shape
+    )
 
 
-def _projected(data: bytes, projection: Projection) -> Block | None:
+def _projected(data: bytes, projection: Projection, shape: Shape) -> Block | None:
     try:
-        block = _at_once(data, projection)
+        block = _at_once(data, projection, shape)
     except REFUSED:
         return None
     return None if hides_fields(projection, block.records, data) else block

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from sidecar.files.shapes import completed
 from sidecar.pipeline.admission import count_unread
 from sidecar.pipeline.pipeline import Pipeline
 from sidecar.records.batch import Batch, ListedTimes, Shape
-from sidecar.records.layout import field_tree, observe
-from sidecar.records.projection import WHOLE
 from sidecar.routing.fields import Keep
 from sidecar.routing.router import Router
 from sidecar.simulation.block import Block, picked
@@ -35,7 +34,7 @@ class Lane:
     def take_before(self, position: int, prompt: bool) -> Batch:
         first = self.taken
         self.taken = last = bisect_left(self.positions, position, first)
-        times = None if self.times is None else ListedTimes(self.times[first:last])
+        times = None if self.times is None else ListedTimes(self.times[first:last], in_order=prompt)
         return Batch(self.rows[first:last], self.tag, self.shape, times, prompt=prompt)
 
     def has_before(self, position: int) -> bool:
@@ -83,6 +82,6 @@ def lanes_of(block: Block, sources: Sources, pipeline: Pipeline) -> list[Lane]:
         positions = parts[0] if len(parts) == 1 else sorted(chain(*parts))
         rows = block.rows(positions, projection, keep)
         times = picked(block.times, positions) if projection.times else None
-        shape = frozenset(observe(field_tree(projection.paths - {WHOLE}), projection.slots, rows).items())
+        shape = completed(block.shape if keep is None else frozenset(), projection, rows)
         lanes.append(Lane(target, block.tags[positions[0]], positions, rows, times, shape))
     return lanes

@@ -119,6 +119,17 @@ def test_sliding_sums_are_exact_at_any_magnitude(seed):
     assert [row for _, row in got] == [{"s": float(sum(w)), "a": float(sum(w) / len(w))} for w in windows]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_queue_and_a_heap_find_the_same_extremes(seed):
+    chance = random.Random(seed)
+    events = [
+        (1, {"k": chance.randrange(2), "v": chance.choice([*range(5), "3", "9.5", "a", "-", None])})
+        for _ in range(80)
+    ]
+    sql = "SELECT k, min(v) AS lo, max(v) AS hi FROM t.win:length(6){} GROUP BY k"
+    assert rows(sql.format(""), events) == rows(sql.format(".win:keepall()"), events)
+
+
 def test_overflow_is_null_or_a_float_never_an_error():
     big = 2**63
     sql = "SELECT v * v AS square, w * w AS huge, sum(v) AS total, w % 0 AS rest FROM t"

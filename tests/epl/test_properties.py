@@ -98,7 +98,8 @@ def test_a_join_holds_what_duckdb_finds(first, second, seed):
 
 @seeded
 def test_subqueries_agree_with_duckdb(seed):
-    events = records(seed, 14, "ab")
+    size = 18 if seed % 2 else 3  # A key with many events is answered another way than one with few.
+    events = records(seed, 10 + 3 * size, "ab")
     inner = "FROM b{0} WHERE b.k = a.k"
     columns = [
         f"(SELECT sum(n) {inner})",
@@ -110,11 +111,11 @@ def test_subqueries_agree_with_duckdb(seed):
     ]
     sql = f"SELECT a.id AS id, {', '.join(f'{text} AS c{i}' for i, text in enumerate(columns))} FROM a"
     expected = [
-        database(events[:count], 3).execute(f"{sql.format('')} WHERE a.id = {record['id']}").fetchone()
+        database(events[:count], size).execute(f"{sql.format('')} WHERE a.id = {record['id']}").fetchone()
         for count, (_, target, record) in enumerate(events, 1)
         if target == "a"
     ]
-    got = rows(sql.format(".win:length(3)"), events)
+    got = rows(sql.format(f".win:length({size})"), events)
     assert_same_rows([tuple(row.values()) for _, row in got], expected, ordered=True)
 
 

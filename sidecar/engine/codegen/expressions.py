@@ -33,7 +33,10 @@ class Compiler:
     def value(self, expr: Expr) -> Code:
         """A clean value, fit to keep or to send."""
         code = self._compile(expr)
-        return Code(f"tidy({code.text})", Kind.NUMBER) if code.wild else code
+        if not code.wild:
+            return code
+        first, again = self.once(code)
+        return Code(f"({again} if {first} is None or -9e18 < {again} < 9e18 else tidy({again}))", Kind.NUMBER)
 
     def number(self, expr: Expr) -> Code:
         return self.as_number(self.value(expr))
@@ -51,8 +54,11 @@ class Compiler:
         return f"({again} if type({first}) is str or type({again}) is int else group_key({again}))"
 
     def joint_key(self, parts: Iterable[Expr]) -> str:
-        codes = [self.value(part).text for part in parts]
-        return f"equality_key({codes[0]})" if len(codes) == 1 else f"joint_key({', '.join(codes)})"
+        codes = [self.value(part) for part in parts]
+        if len(codes) != 1:
+            return f"joint_key({', '.join(code.text for code in codes)})"
+        first, again = self.once(codes[0])
+        return f"({again} if type({first}) is int else equality_key({again}))"
 
     def row(self, columns: Iterable[tuple[str | None, Expr]]) -> str:
         items = [
@@ -77,7 +83,7 @@ class Compiler:
         if code.surely(Kind.STRING):
             found = self.writer.temporary()
             return Code(
-                f"(as_number({again}) if ({found} := numbers[{first}]) is None else {found})", Kind.NUMBER
+                f"(as_number({again}) if ({found} := numbers.get({first})) is None else {found})", Kind.NUMBER
             )
         return Code(
             f"({again} if type({first}) is float or type({again}) is int else as_number({again}))",
@@ -220,14 +226,17 @@ class Compiler:
         template = f"{{}} {'==' if op == '=' else op} {{}}"
         if Kind.NUMBER in kinds:
             return self._strictly([self.as_number(code) for code in codes], template, Kind.BOOLEAN)
-        if op in ORDERINGS:
-            test = self.writer.constant(ORDERINGS[op])
-            return Code(f"compare({test}, {codes[0].text}, {codes[1].text})", Kind.BOOLEAN)
-        if len(kinds) == 1 and Kind.ANY not in kinds:
+        if len(kinds) == 1 and Kind.ANY not in kinds and op not in ORDERINGS:
             return self._strictly(codes, template, Kind.BOOLEAN)
         (first, one), (second, other) = map(self.once, codes)
-        equal = f"({one} == {other} if type({first}) is type({second}) is str else equal({one}, {other}))"
-        code = Code(equal, Kind.BOOLEAN)
+        kind = self.writer.temporary()
+        alike = f"({kind} := type({first})) is type({second})"
+        if op in ORDERINGS:
+            general = f"compare({self.writer.constant(ORDERINGS[op])}, {one}, {other})"
+            quick = f"{alike} and ({kind} is int or {kind} is float)"
+            return Code(f"({one} {op} {other} if {quick} else {general})", Kind.BOOLEAN)
+        quick = f"{alike} and ({kind} is str or {kind} is int)"
+        code = Code(f"({one} == {other} if {quick} else equal({one}, {other}))", Kind.BOOLEAN)
         return code if op == "=" else self._strictly([code], "not {}", Kind.BOOLEAN)
 
     def _identity(self, same: bool, left: Expr, right: Expr) -> Code:

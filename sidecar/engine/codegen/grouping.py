@@ -29,6 +29,7 @@ class Mode(enum.Enum):
     FOLDED = "read once, when the window closes"
     RUNNING = "read after every event; none leaves"
     SLIDING = "read after every event; events leave"
+    QUEUED = "as SLIDING, and they leave in the order in which they came"
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,9 @@ class Grouping:
             if on_group:
                 on_group(key, group)
             writer.line(f"{group}[0] = {group}[0] + 1")  # Two steps fewer than +=.
+        parsed = self._write_parsing(compiler)
         for part, slot in self._slots.items():
-            self._write_part(compiler, part, f"x{slot}", identity)
+            self._write_part(compiler, part, f"x{slot}", identity, parsed.get(part.args[0]))
 
     @property
     def column(self) -> Expr | None:
@@ -173,9 +175,12 @@ class Grouping:
         return bindings
 
     def _choose(self, aggregate: Aggregate) -> tuple[_Part, str]:
-        found, mode = definition(aggregate), self._mode
+        found = definition(aggregate)
+        mode = Mode.SLIDING if self._mode is Mode.QUEUED else self._mode
         slides = mode is Mode.SLIDING or aggregate.distinct or (mode is Mode.RUNNING and found.slow_to_read)
         accumulator, read = found.sliding if slides or not found.growing else found.growing
+        if self._mode is Mode.QUEUED and found.queued and not aggregate.distinct:
+            accumulator, read = found.queued
         args = aggregate.args
         if aggregate.distinct and aggregate.name == "count" and mode is not Mode.SLIDING:
             accumulator, read, args = SEEN, "len({0})", (Op("group key", args),)
@@ -207,9 +212,22 @@ class Grouping:
         ]
         return [f"({index}, {', '.join(names)})" for index, names in enumerate(chosen)]
 
-    def _write_part(self, compiler: Compiler, part: _Part, x: str, identity: str) -> None:
+    def _write_parsing(self, compiler: Compiler) -> dict[Expr, str]:
+        """Reads each text field as a number once, for all that need it. Gives the variables."""
+        writer, parsed = compiler.writer, {}
+        numeric = (part for part in self._slots if part.takes == "number" or part.accumulator.add_number)
+        for expr in dict.fromkeys(part.args[0] for part in numeric):
+            if (code := compiler.bindings.get(expr)) and code.simple and code.surely(Kind.STRING):
+                name = parsed[expr] = writer.temporary("n")
+                writer.line(f"try: {name} = numbers[{code.text}]")
+                writer.line(f"except KeyError: {name} = known_number({code.text})")
+        return parsed
+
+    def _write_part(self, compiler: Compiler, part: _Part, x: str, identity: str, parsed: str | None) -> None:
         writer, accumulator = compiler.writer, part.accumulator
         code = (compiler.number if part.takes == "number" else compiler.value)(part.args[0])
+        if parsed and part.takes == "number":
+            code = Code(f"({code.text} if {parsed} is None else {parsed})", Kind.NUMBER)
         conditions = [compiler.test(part.filter)] if part.filter else []
         may_lack = code.nullable and part.takes != "anything"
         if may_lack:
@@ -227,7 +245,7 @@ class Grouping:
             elif accumulator.add_number and code.kind is Kind.ANY:
                 fast, general = indent(accumulator.add_number, "    "), indent(add, "    ")
                 add = f"if type({{x}}) is float or type({{x}}) is int:\n{fast}\nelse:\n{general}"
-            number = f"numbers[{x}]" if code.kind is Kind.STRING else f"to_number({x})"
+            number = parsed or f"to_number({x})"
             for _, group in self.names:
                 writer.line(self._fill(writer, add, part, group, x=x, y="y", id=identity, number=number))
         if conditions and (accumulator.skip or part.forgets):

@@ -19,19 +19,26 @@ def compile_lines(
     """A function of `(key, group)` pairs or, if rows are about events, of `(event, key, group)` triples."""
     writer = Writer(context, "make_rows", "items")
     writer.line("lines = []")
+    write_lines(writer, selection, grouping, event, "items")
+    if selection.grouping_sets:
+        writer.line("lines.sort(key=lambda line: line[0][0])")
+    writer.line("return lines")
+    return writer.compile()
+
+
+def write_lines(
+    writer: Writer, selection: Selection, grouping: Grouping | None, event: Bindings, items: str
+) -> None:
+    """The loop that appends to `lines`."""
     bindings = grouping.result_bindings(writer, "group") if grouping else {}
     bindings |= event if selection.per_event or not grouping else grouping.key_bindings(writer, "key")
     compiler = Compiler(writer, bindings)
-    with writer.block(f"for {'e, ' * selection.per_event}key, group in items"):
+    with writer.block(f"for {'e, ' * selection.per_event}key, group in {items}"):
         if selection.having:
             writer.line(f"if not {compiler.test(selection.having)}: continue")
         order = "".join(f"{compiler.value(item.expr).text}, " for item in selection.order)
         key = "e[0]" if selection.per_event and not selection.keys else "key"
         writer.line(f"lines.append(({key}, ({order}), {compiler.row(selection.columns)}))")
-    if selection.grouping_sets:
-        writer.line("lines.sort(key=lambda line: line[0][0])")
-    writer.line("return lines")
-    return writer.compile()
 
 
 def arranges(selection: Selection) -> bool:

@@ -22,16 +22,17 @@ class _MismatchError(Exception):
     pass
 
 
-class _NumbersByText(dict[str, Number | None]):
-    """Logs that spell numbers as text repeat few of them, and looking one up beats parsing it."""
+_numbers: dict[str, Number | None] = {}
+"""Logs that spell numbers as text repeat few of them, and looking one up beats parsing it."""
 
-    def __missing__(self, text: str) -> Number | None:
-        number = to_number(text)
-        if len(text) < 32:
-            if len(self) >= 2**15:
-                self.clear()
-            self[text] = number
-        return number
+
+def _known_number(value: Any) -> Number | None:
+    number = to_number(value)
+    if type(value) is str and len(value) < 32:
+        if len(_numbers) >= 2**15:
+            _numbers.clear()
+        _numbers[value] = number
+    return number
 
 
 def _comparable(left: Any, right: Any) -> tuple[Any, Any]:
@@ -86,7 +87,7 @@ CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "datetime": _to_datetime,
     "array": lambda value: value if type(value) is list else None,
     "record": lambda value: value if type(value) is dict else None,
-    "number": to_number,
+    "number": _known_number,
 }
 OPERATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "/": operator.truediv,
@@ -129,7 +130,8 @@ _SHARED: dict[str, Any] = {
     },
     "MISSING": MISSING,
     "inf": inf,
-    "numbers": _NumbersByText(),
+    "numbers": _numbers,
+    "known_number": _known_number,
     "reach": _reach,
     "index": _index,
     "joint_key": _joint_key,

@@ -41,7 +41,9 @@ class Sliding(Machine):
     def __init__(self, context: Context, selection: Selection, stream: Stream, size: int) -> None:
         self._context, self._selection, self.reach = context, selection, size
         self.held: deque[Event] = deque()
-        self.selector = Selector(context, selection, stream_bindings(stream, "e"), removes=True)
+        self.selector = Selector(
+            context, selection, stream_bindings(stream, "e"), removes=True, in_order=True
+        )
 
     def run(self, events: list[Sided], until: int) -> Iterator[Sent]:
         for time, run in groupby((event for _, event in events), lambda event: event[1]):

@@ -49,6 +49,8 @@ class Continuous(Operator):
             removes=source.removes,
             retains=source.retains,
             transient=source.transient,
+            in_order=source.in_order,
+            together=not (selection.output or self._arranges or self._finish_row),
         )
         self.rate = (
             Rate(selection, selection.output, self.selector, context.now) if selection.output else None

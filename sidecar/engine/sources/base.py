@@ -25,6 +25,8 @@ class Source(Stateful, ABC):
     removes: bool
     retains: bool
     """It has a window, whose contents OUTPUT SNAPSHOT can show."""
+    in_order = False
+    """Events leave in the order in which they came."""
     transient = False
     """Each update is aggregated alone."""
 
@@ -68,6 +70,7 @@ class Windowed(Source):
         self.bindings = stream_bindings(stream, "e")
         self.window = stream_window(context, stream)
         self.removes, self.retains = self.window.removes, bool(stream.views)
+        self.in_order = [view.name for view in stream.views] in (["time"], ["length"], ["time_accum"])
 
     def push(self, target: str, arrivals: Iterable[Arrival], now: int) -> Iterable[Update]:
         return filter(None, map(self.window.insert, only_events(arrivals)))

@@ -121,6 +121,8 @@ def _place_reader(context: Context, view: View, bindings: Bindings) -> Callable[
 
 def _reverse_key(value: Any) -> tuple[Any, ...]:
     """Sorts the other way from `order_key`, and is still plain data."""
+    if type(value) is float or type(value) is int:
+        return -2, -value
     kind, inner = order_key(value)
     if isinstance(inner, str | bytes):
         return -kind, bytes(

@@ -41,10 +41,12 @@ class Intersection(_Several):
         if batch and not batch.admits(event):
             return None
         ended = self._released(batch.release_before(event)) if batch else None
-        if not all(part.admits(event) for part in self._sliding):
-            return ended
+        for part in self._sliding:
+            if not part.admits(event):
+                return ended
         updates = [part.insert(event) for part in self._sliding]
-        leaving = self._evict([gone for update in updates if update for gone in update[1]])
+        if leaving := [gone for update in updates if update for gone in update[1]]:
+            leaving = self._evict(leaving)
         if None in updates:
             self._evict([event])
             return ended if batch else ((), leaving)

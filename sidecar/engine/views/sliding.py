@@ -148,19 +148,36 @@ class _Ranked(Window):
 class ExtTimed(_Ranked):
     """Evicts by each event's own timestamp, so that one from the future cannot hold the others in."""
 
+    saved = ("heap", "ordered", "newest")
+
     def __init__(self, timestamp: Reader, period: Period) -> None:
         self._timestamp, self._period = timestamp, period
+        self.ordered: OrderedDict[Hashable, tuple[int, Event]] = OrderedDict()
+        self.newest: int | None = None
         self.heap = Heap(highest=False)
+        """Only the events that came out of order."""
 
     def insert(self, event: Event) -> Update | None:
         if (time := self._timestamp(event)) is None:
             return None
-        heap, leaving, cutoff = self.heap, [], shift(time, self._period, -1)
-        heap.add(event[0], time, (time, event))
-        while (oldest := heap.best())[0] <= cutoff:
+        heap, ordered, leaving, cutoff = self.heap, self.ordered, [], shift(time, self._period, -1)
+        if self.newest is None or time >= self.newest:
+            ordered[event[0]], self.newest = (time, event), time
+        else:
+            heap.add(event[0], (time,), (time, event))
+        while heap.live and (oldest := heap.best())[0] <= cutoff:
             heap.remove(oldest[1][0])
             leaving.append(oldest[1])
+        while ordered and next(iter(ordered.values()))[0] <= cutoff:
+            leaving.append(ordered.popitem(last=False)[1][1])
         return (event,), leaving
+
+    def remove(self, event: Event) -> None:
+        if not self.ordered.pop(event[0], None):
+            super().remove(event)
+
+    def is_blank(self) -> bool:
+        return not self.ordered and super().is_blank()
 
 
 class Sorted(_Ranked):
@@ -175,12 +192,15 @@ class Sorted(_Ranked):
     def insert(self, event: Event) -> Update:
         update = self.unique.insert(event) if self.unique else None
         leaving = update[1] if update else ()
-        self.heap.add(event[0], self._rank(event), event)
-        if not leaving and len(self.heap.live) > self._size:
-            leaving = (self.heap.best(),)
-        for gone in leaving:
-            self.remove(gone)
-        return (event,), leaving
+        if leaving or len(self.heap.live) < self._size:
+            self.heap.add(event[0], self._rank(event), event)
+            for replaced in leaving:
+                self.heap.remove(replaced[0])
+            return (event,), leaving
+        last = self.heap.add_and_take_best(event[0], self._rank(event), event)
+        if self.unique:
+            self.unique.remove(last)
+        return (event,), (last,)
 
     def remove(self, event: Event) -> None:
         super().remove(event)

@@ -1,0 +1,31 @@
+"""Insists on the kinds that a file's blocks so far have held, which proves them at no cost."""
+
+from collections.abc import Callable
+from typing import Any
+
+from sidecar.records.batch import Shape
+from sidecar.records.layout import Kinds, common, field_tree, observe
+from sidecar.records.projection import WHOLE, Projection
+
+
+class Shapes:
+    def __init__(self, projection: Projection) -> None:
+        self._slots = projection.slots
+        self._flat = field_tree(path for path in projection.paths if len(path) == 1)
+        self._kinds: Kinds | None = None
+
+    def read[T](self, decode: Callable[[Shape], T | None], rows_of: Callable[[T], list[Any]]) -> T | None:
+        """`decode` gives None for a block that does not have the shape."""
+        if self._kinds and (block := decode(frozenset(self._kinds.items()))):
+            return block
+        if (block := decode(frozenset())) and rows_of(block) and self._kinds != {}:
+            seen = observe(self._flat, self._slots, rows_of(block))
+            self._kinds = common(self._kinds or seen, seen)
+        return block
+
+
+def completed(shape: Shape, projection: Projection, rows: list[Any]) -> Shape:
+    """What `shape` says of the projection's paths, and what the rows show of the others."""
+    proved = frozenset(known for known in shape if known[0] in projection.paths)
+    unproved = field_tree(projection.paths - {WHOLE, *dict(proved)})
+    return proved | frozenset(observe(unproved, projection.slots, rows).items())
