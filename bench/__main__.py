@@ -44,7 +44,7 @@ def _options() -> argparse.Namespace:
     )
     add("--seed", type=int, default=1, metavar="N", help="picks the data")
     add("--seconds", type=float, default=3, metavar="S", help="how long each load runs")
-    add("--megabytes", type=int, default=200, metavar="MB", help="the size of the JSON-lines files")
+    add("--megabytes", type=int, default=1000, metavar="MB", help="the size of the JSON-lines files")
     # /tmp is often in memory, where a sync costs nothing.
     add("--dir", type=Path, default=Path("/var/tmp"), help="a folder on the disk to measure")
     return parser.parse_args()

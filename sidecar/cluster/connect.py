@@ -34,9 +34,7 @@ def ray_for(options: Cluster) -> Iterator[None]:
     try:
         import ray
     except ImportError:
-        raise ValueError(
-            'cluster: needs Ray; install it with pip install "fluent-sidecar[cluster]"'
-        ) from None
+        raise ValueError('cluster: needs Ray; in a clone, run pip install ".[cluster]"') from None
     with ExitStack() as stack:
         try:
             if options.address:

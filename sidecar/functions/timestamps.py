@@ -18,6 +18,8 @@ WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", 
 
 _FIRST, _LAST = -62_135_596_800_000, 253_402_300_799_999  # the years 1 and 9999
 _SMALLEST_IN_MILLISECONDS = 10**11  # 1973 as milliseconds, the year 5138 as seconds
+_PLAUSIBLE_EPOCHS = 10**8, 10**13
+"""For digits in text. Fewer or more are a date without separators, or a spreadsheet's count of days."""
 _LONGEST = 64
 _MONTH_NUMBERS = {name[:3].lower(): number for number, name in enumerate(MONTHS, 1)}
 _APACHE = re.compile(r"\[?(\d\d?)/([A-Za-z]{3})/(\d{4})[: ](\d\d:\d\d:\d\d(?:\.\d+)?) ?([+-][\d:]+)?\]?")
@@ -51,7 +53,11 @@ def _from_epoch(number: float) -> int | None:
 def _parse_text(text: str) -> int | None:
     text = text.strip()
     if text[4:5] != "-" and (number := to_number(text)) is not None:
-        return _from_epoch(number)
+        if _PLAUSIBLE_EPOCHS[0] <= number < _PLAUSIBLE_EPOCHS[1]:
+            return _from_epoch(number)
+        if not (text.isdigit() and len(text) in (8, 14)):
+            return None
+        text = f"{text[:8]}T{text[8:] or '00'}"
     try:
         try:
             moment = datetime.fromisoformat(text)

@@ -36,17 +36,18 @@ class Gatherer:
         self._callbacks: list[Callable[[], None]] = []
 
     def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
-        receipts = {key_of(receipt): receipt} if receipt else {}
-        is_full = len(self._payload) > _MOST_BYTES
-        if is_full or chunk.tag != self._tag or any(key in self._receipts for key in receipts):
+        key = key_of(receipt) if receipt else b""
+        if chunk.tag != self._tag or key in self._receipts or len(self._payload) > _MOST_BYTES:
             self.flush()
-        if any(self._is_resend(key, receipt) for key, receipt in receipts.items()):
+        if receipt and self._is_resend(key, receipt):
             counters.count("resent_chunks")
-        elif not chunk.tagged or len(chunk.entries) > _MOST_BYTES:
-            self.flush()
-            self._take(chunk, receipts)
+        elif chunk.tagged and len(entries := chunk.entries) <= _MOST_BYTES:
+            self._gather(chunk, entries)
+            if receipt:
+                self._receipts[key] = receipt
         else:
-            self._gather(chunk, receipts)
+            self.flush()
+            self._take(chunk, {key: receipt} if receipt else {})
 
     def when_durable(self, callback: Callable[[], None]) -> None:
         if self._count:
@@ -69,12 +70,11 @@ class Gatherer:
         for callback in callbacks:
             self._when_durable(callback)
 
-    def _gather(self, chunk: Chunk, receipts: Receipts) -> None:
+    def _gather(self, chunk: Chunk, entries: memoryview) -> None:
         if not self._count:
             self._tag, self._sender = chunk.tag, chunk.sender
             self._loop.call_soon(self.flush)
         elif chunk.sender != self._sender:
             self._sender = "several senders"
-        self._payload += chunk.entries
+        self._payload += entries
         self._count += chunk.count()
-        self._receipts |= receipts

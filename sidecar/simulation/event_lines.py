@@ -20,7 +20,7 @@ from sidecar.functions.timestamps import parse_timestamp
 from sidecar.records.batch import Shape
 from sidecar.records.projection import Projection
 from sidecar.simulation.block import Block, Event
-from sidecar.values import Record
+from sidecar.values import Record, to_number
 
 _LAST_SECOND = 2**32 - 1  # of Forward's time
 
@@ -106,6 +106,7 @@ def read_event(line: bytes) -> Event:
 def read_time(value: object) -> int:
     """Raises ValueError."""
     time = parse_timestamp(value)
+    time = parse_timestamp(to_number(value)) if time is None else time  # A simulated clock may start at 0.
     if time is None or not 0 <= time <= _LAST_SECOND * 1000:
         raise ValueError(f'"{str(value)[:40]}" is not a time from 1970 to 2106, in epoch seconds or ISO 8601')
     return time

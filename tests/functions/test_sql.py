@@ -114,3 +114,20 @@ def test_what_is_not_a_time(value):
 
 def test_fractions_of_seconds_are_exact():
     assert [parse_timestamp(1767323045 + n / 1000) % 1000 for n in range(1000)] == list(range(1000))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("20260102", "2026-01-02T00:00:00.000Z"),
+        ("20260102030405", "2026-01-02T03:04:05.000Z"),
+        ("1767225600.5", "2026-01-01T00:00:00.500Z"),
+        ("1767225600500", "2026-01-01T00:00:00.500Z"),
+        ("46023", None),
+        ("46023.125", None),
+        ("20261399", None),
+    ],
+)
+def test_digits_in_text_are_never_mistaken_for_1970(text, expected):
+    time = parse_timestamp(text)
+    assert (time and format_timestamp(time)) == expected
