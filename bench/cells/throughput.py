@@ -1,7 +1,7 @@
 """Records a second through the socket, the queries and the result file."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgpack
 
@@ -9,6 +9,8 @@ from bench import framing, workloads
 from bench.report import Line, Rate, compared, limited
 from bench.run import Cell, Run, generate
 from bench.workloads import Workload
+
+TURNS = 5
 
 
 def plain_loop(run: Run) -> Rate:
@@ -32,11 +34,22 @@ def plain_loop(run: Run) -> Rate:
     return Rate(int(sum(group[0] for group in groups.values())), seconds, time.process_time() - cpu_start)
 
 
+def _median(rates: Iterable[Rate]) -> Rate:
+    return sorted(rates, key=lambda rate: rate.per_second)[TURNS // 2]
+
+
 def main(run: Run) -> Iterator[Line]:
     yield compared("main", run.main, "plain loop", plain_loop(run), 3.3)
     yield limited("main: memory", run.main.megabytes, "MB", 100)
-    if theirs := run.fluent_bit_rate(workloads.MAIN, run.traffic(workloads.MAIN)):
-        yield compared("main", run.main, "Fluent Bit", theirs, 2)
+    if run.fluent_bit:
+        # The headline. Single runs of either program differ by up to a tenth, so the two take turns.
+        traffic = run.traffic(workloads.MAIN)
+        turns = [
+            (run.sidecar_rate(workloads.MAIN, traffic), run.fluent_bit_rate(workloads.MAIN, traffic))
+            for _ in range(TURNS)
+        ]
+        ours, theirs = (_median(filter(None, rates)) for rates in zip(*turns, strict=True))
+        yield compared(f"main: median of {TURNS}", ours, "Fluent Bit", theirs, 2)
 
 
 def services(run: Run) -> Iterator[Line]:

@@ -34,7 +34,7 @@ def _extreme(beats: str, worst: str) -> Accumulator:
         (worst, "None", "None"),
         add=f"if (n := {{number}}) is None:\n    {other}\nelif n {beats} {{0}}: {{0}} = n; {{1}} = {{x}}",
         add_number=f"if {{x}} {beats} {{0}}: {{0}} = {{1}} = {{x}}",
-        add_numbers=f"if (n := {'max' if beats == '>' else 'min'}(xs)) {beats} {{0}}: {{0}} = {{1}} = n",
+        add_numbers=f"n = {{0}}\nfor x in xs:\n    if x {beats} n: n = {{0}} = {{1}} = x",
         merge=f"if {{o0}} {beats} {{0}}: {{0}} = {{o0}}; {{1}} = {{o1}}\n"
         f"if {{o2}} is not None:\n    {other.replace('{x}', '{o2}')}",
     )

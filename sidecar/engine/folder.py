@@ -74,7 +74,7 @@ class Folder:
         self._grouping.write_add(compiler, "None")
 
     def _write_gather(self, compiler: Compiler) -> None:
-        """Lists each group's numbers, for `sum` and `max` to go through at C's speed."""
+        """Lists each group's numbers, so that the group is looked up and counted once."""
         assert self._grouping.column
         if not (code := compiler.value(self._grouping.column)).surely(Kind.NUMBER):
             self._write_fold(compiler)

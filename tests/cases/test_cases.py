@@ -1,12 +1,12 @@
 import pytest
 
-from tests.support.cases import CASES, config_of
+from tests.support.cases import CASES, config_of, events_of
 from tests.support.queries import assert_same_rows, results
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_recorded_rows(case):
-    events = [(event["at"], event["target"], event["record"]) for event in case["events"]]
+    events = events_of(case)
     got = results(config_of(case), events, start=case["start"], until=case["until"])
     for query in case["queries"]:
         if not (query.get("group") or "").startswith("LOOPBACK"):

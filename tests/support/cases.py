@@ -19,3 +19,7 @@ def config_of(case):
             q["name"]: {"sql": q["sql"], "dialect": dialect, "group": q.get("group")} for q in case["queries"]
         },
     }
+
+
+def events_of(case):
+    return [(event["at"], event["target"], event["record"]) for event in case["events"]]

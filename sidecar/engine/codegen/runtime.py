@@ -115,8 +115,6 @@ _SHARED: dict[str, Any] = {
             enumerate,
             reversed,
             round,
-            min,
-            max,
             sum,
             KeyError,
         )

@@ -35,13 +35,14 @@ class Intersection(_Several):
         self.parts = parts
         self._batch = next((part for part in parts if isinstance(part, BatchWindow)), None)
         self._sliding = [part for part in parts if part is not self._batch]
+        self._choosy = [part for part in self._sliding if not part.removes]
 
     def insert(self, event: Event) -> Update | None:
         batch = self._batch
         if batch and not batch.admits(event):
             return None
         ended = self._released(batch.release_before(event)) if batch else None
-        for part in self._sliding:
+        for part in self._choosy:
             if not part.admits(event):
                 return ended
         updates = [part.insert(event) for part in self._sliding]

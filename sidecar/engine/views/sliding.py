@@ -160,6 +160,9 @@ class ExtTimed(_Ranked):
     def insert(self, event: Event) -> Update | None:
         if (time := self._timestamp(event)) is None:
             return None
+        if time == self.newest and not self.heap.live:
+            self.ordered[event[0]] = time, event
+            return (event,), ()
         heap, ordered, leaving, cutoff = self.heap, self.ordered, [], shift(time, self._period, -1)
         if self.newest is None or time >= self.newest:
             ordered[event[0]], self.newest = (time, event), time
