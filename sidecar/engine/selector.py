@@ -70,9 +70,6 @@ class Selector(Stateful):
     def process(self, updates: Iterable[Update]) -> Iterator[Change]:
         return self._process(updates, self.groups, self.held, self.latest)
 
-    def clear(self) -> None:
-        self.groups, self.held, self.latest = {}, {}, {}
-
     def present(self, empty_groups: bool = False) -> list[Line]:
         """The rows for what the window holds now."""
         groups = self.groups
