@@ -65,8 +65,8 @@ FIRST = Accumulator(
     ("False", "None"), "if not {0}: {0} = True; {1} = {x}", "if not {0}: {0} = {o0}; {1} = {o1}"
 )
 LAST = Accumulator(("False", "None"), "{0} = True; {1} = {x}", "if {o0}: {0} = True; {1} = {o1}")
-VALUES = Accumulator(("[]",), "{0}.append({x})", "{0} += {o0}", add_numbers="{0} += xs")
-_LISTED = replace(VALUES, add_numbers="")
+_LISTED = Accumulator(("[]",), "{0}.append({x})", "{0} += {o0}")
+VALUES = replace(_LISTED, add_numbers="{0} += xs")
 PAIRS = replace(_LISTED, add="{0}.append(({x}, {y}))")
 HEAD = replace(_LISTED, add="if len({0}) <= {p}: {0}.append({x})")
 TAIL = replace(_LISTED, add="{0}.append({x}); del {0}[: -1 - {p}]")
