@@ -1,12 +1,11 @@
 """Finds the frames in a stream of bytes, without decoding their records.
 
 Readers here are generators: they yield None when they need more bytes, and go on where they stopped,
-so no byte of a half-sent frame is scanned twice. Offsets count from the buffer's start, which may move.
+so no record of a half-sent frame is scanned twice. Offsets count from the buffer's start, which may move.
 """
 
 import re
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import msgpack
@@ -18,7 +17,6 @@ from sidecar.forward.packing import (
     HEADROOM,
     STRING_HEADS,
     ProtocolError,
-    header_size,
     new_walker,
     read_header,
     unpack_control,
@@ -35,8 +33,7 @@ _ONE_BYTE_VALUES = re.compile(rb"[\x00-\x80\xa0\xc0\xc2\xc3\xe0-\xff]{1,65536}")
 _PARTS = msgspec.msgpack.Decoder(list[msgspec.Raw])
 
 
-@dataclass(slots=True)
-class Frame:
+class Frame(msgspec.Struct, gc=False):
     """One frame, or a run of Message frames that share a tag and ask for no ack."""
 
     tag: str
@@ -106,25 +103,15 @@ class FrameReader:
 
     def _frame(self) -> Reading[tuple[Frame, int]]:
         buffer = self._buffer
-        parts, at = yield from self._header(0)
-        if not 2 <= parts <= 4:
-            raise ProtocolError(f"a frame is an array of {parts} values, not of 2 to 4")
-        if (yield from self._head(at)) not in STRING_HEADS:
-            raise ProtocolError("a frame's tag is not a string")
-        length, at = yield from self._header(at)
-        if length > LONGEST_TAG:
-            raise ProtocolError(f"a tag is over {LONGEST_TAG} bytes")
-        head = yield from self._head(at + length)
-        tag = str(buffer.view(at, at + length), "utf-8", "replace")
-        at += length
-
+        while (opening := _opening(buffer.view(0, len(buffer)))) is None:
+            yield
+        parts, tag, at, head, length, first = opening
         entries = None
         if head in STRING_HEADS:
-            length, first = yield from self._header(at)
             last = first + length
             yield from self._need(last)
         elif head in ARRAY_HEADS:
-            entries, first = yield from self._header(at)
+            entries = length
             self._check_size(first + entries)
             last = yield from self._walk(at)
         elif parts == 2:
@@ -132,13 +119,12 @@ class FrameReader:
         else:
             return (yield from self._messages(tag, at + 1, has_options=parts == 4))
 
-        ends = [last]
-        for _ in range(parts - 2):
-            ends.append((yield from self._walk(ends[-1])))
+        options_end = last if parts == 2 else (yield from self._walk(last))
+        end = options_end if parts < 4 else (yield from self._walk(options_end))
         frame = Frame(tag, buffer.view(first - HEADROOM, last), entries)
         if parts > 2:
-            frame.take_options(buffer.view(last, ends[1]))
-        return frame, ends[-1]
+            frame.take_options(buffer.view(last, options_end))
+        return frame, end
 
     def _messages(self, tag: str, shared: int, has_options: bool) -> Reading[tuple[Frame, int]]:
         """A Message frame, with those after it that are already here and begin with the same bytes."""
@@ -188,24 +174,14 @@ class FrameReader:
             self._buffer.wanted = size
             yield
 
-    def _head(self, at: int) -> Reading[int]:
-        if len(self._buffer) <= at:
-            yield from self._need(at + 1)
-        return self._buffer.data[self._buffer.start + at]
-
-    def _header(self, at: int) -> Reading[tuple[int, int]]:
-        """The length that the header at `at` gives, and where the header ends."""
-        end = at + header_size((yield from self._head(at)))
-        if len(self._buffer) < end:
-            yield from self._need(end)
-        return read_header(self._buffer.data, self._buffer.start + at)[0], end
-
     def _walk(self, first: int) -> Reading[int]:
         """Where the value at `first` ends. The walker copies what it is fed, so blocks start small."""
         buffer, walker, fed, block = self._buffer, new_walker(), first, 1024
         while True:
-            yield from self._need(fed + 1)
-            walker.feed(buffer.view(fed, fed := min(len(buffer), fed + block)))
+            self._check_size(fed + 1)
+            while (held := len(buffer)) <= fed:
+                yield
+            walker.feed(buffer.view(fed, fed := min(held, fed + block)))
             block = min(4 * block, _LARGEST_BLOCK)
             try:
                 walker.skip()
@@ -218,6 +194,27 @@ class FrameReader:
             end: int = first + walker.tell()
             self._check_size(end)
             return end
+
+
+def _opening(data: memoryview) -> tuple[int, str, int, int, int, int] | None:
+    """A frame's number of values and its tag, or None until they and the next header are here.
+
+    Then, of the value after the tag: where it starts, its first byte, its length, and where its header ends.
+    """
+    try:
+        parts, at = read_header(data)
+        if not 2 <= parts <= 4:
+            raise ProtocolError(f"a frame is an array of {parts} values, not of 2 to 4")
+        if data[at] not in STRING_HEADS:
+            raise ProtocolError("a frame's tag is not a string")
+        tag_length, size = read_header(data, at)
+        if tag_length > LONGEST_TAG:
+            raise ProtocolError(f"a tag is over {LONGEST_TAG} bytes")
+        at += size + tag_length
+        length, size = read_header(data, at)
+    except IndexError:
+        return None
+    return parts, str(data[at - tag_length : at], "utf-8", "replace"), at, data[at], length, at + size
 
 
 def _options_with_chunk(message: bytearray | memoryview) -> bytes | None:

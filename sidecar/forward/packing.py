@@ -20,6 +20,7 @@ STRING_HEADS = frozenset([*range(0xA0, 0xC0), 0xD9, 0xDA, 0xDB, 0xC4, 0xC5, 0xC6
 
 _LENGTH_BYTES = {0xC4: 1, 0xC5: 2, 0xC6: 4, 0xD9: 1, 0xDA: 2, 0xDB: 4, 0xDC: 2, 0xDD: 4, 0xDE: 2, 0xDF: 4}
 _WIDE_HEADER = struct.Struct(">BI")
+_CONTROL = msgpack.Packer(use_bin_type=False, buf_size=256)
 _WALKER_NESTING = 1024
 _MOST_DEEP_VALUES = 200_000
 
@@ -40,15 +41,14 @@ def map_header(length: int) -> bytes:
     return bytes([0x80 | length]) if length < 16 else _WIDE_HEADER.pack(0xDF, length)
 
 
-def header_size(head: int) -> int:
-    return 1 + _LENGTH_BYTES.get(head, 0)
-
-
 def read_header(data: bytes | bytearray | memoryview, at: int = 0) -> tuple[int, int]:
-    """The length of the string, array or map at `at`, and the size of its header."""
+    """The length of the string, array or map at `at`, and the size of its header.
+
+    Raises IndexError if the header is cut short.
+    """
     head = data[at]
     if width := _LENGTH_BYTES.get(head):
-        return int.from_bytes(data[at + 1 : at + 1 + width]), 1 + width
+        return int.from_bytes(data[at + 1 : at + width]) << 8 | data[at + width], 1 + width
     return head & (0x1F if head >= 0xA0 else 0x0F), 1
 
 
@@ -70,7 +70,7 @@ def unpack_control(data: Buffer) -> Any:
 
 def pack_control(value: object) -> bytes:
     """The reverse: bytes go out as str, which every peer accepts."""
-    return msgpack.packb(value, use_bin_type=False, buf_size=256)  # type: ignore[no-any-return]
+    return _CONTROL.pack(value)  # type: ignore[no-any-return]
 
 
 def new_walker() -> Any:
@@ -135,7 +135,7 @@ class EntryWalker:
         """Pass over a value too deep for the walker, so that the entries after it are not lost."""
         pending = 1
         for _ in range(_MOST_DEEP_VALUES):
-            if at >= len(data):
+            if at >= len(data) or at + _LENGTH_BYTES.get(data[at], 0) >= len(data):
                 return None
             head = data[at]
             if head in ARRAY_HEADS or head in MAP_HEADS or head in STRING_HEADS:

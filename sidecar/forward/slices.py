@@ -6,9 +6,9 @@ The cuts depend only on the frame's bytes, so a frame that is sent again gives t
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
 from compression import zstd
-from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from zlib_ng import zlib_ng
 
 from sidecar.forward.frames import Frame
@@ -50,8 +50,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
 }
 
 
-@dataclass(slots=True)
-class Slice:
+class Slice(msgspec.Struct, gc=False):
     payload: memoryview
     """`HEADROOM` spare bytes, then the entries."""
     count: int | None

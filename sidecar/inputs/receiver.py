@@ -1,14 +1,14 @@
 """What the listeners hand their chunks to."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
+
+import msgspec
 
 from sidecar.records.chunk import Chunk
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
+class Receipt(msgspec.Struct, frozen=True, gc=False):
     """Identifies a chunk whose sender asked for an ack, and so may send it again."""
 
     id: bytes

@@ -1,7 +1,5 @@
 """What goes into the pipeline's deterministic part, and what comes out."""
 
-from dataclasses import dataclass, field
-
 import msgspec
 
 from sidecar.engine.emission import Rejection
@@ -54,14 +52,13 @@ class Packed(msgspec.Struct, array_like=True, omit_defaults=True):
 _encode = msgspec.msgpack.Encoder().encode
 
 
-@dataclass(slots=True)
-class Admitted:
+class Admitted(msgspec.Struct):
     """All that is needed of a chunk: what queries read of it, and its raw entries if outputs get them."""
 
-    feeds: list[tuple[str, Batch]] = field(default_factory=list)
+    feeds: list[tuple[str, Batch]] = []
     outputs: tuple[str, ...] = ()
     parcel: Parcel | None = None
-    opened: list[str] = field(default_factory=list)
+    opened: list[str] = []
     """Targets whose templates were instantiated for this chunk."""
     opened_at: int = 0
     echo: Echo | None = None

@@ -5,7 +5,7 @@ If the type refuses some, they are decoded one by one and only those are repaire
 """
 
 from collections.abc import Buffer, Callable, Iterable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,33 +14,35 @@ from msgspec import Raw
 
 from sidecar.counters import drop
 from sidecar.forward.packing import (
+    ARRAY_HEADS,
     HEADROOM,
     MAP_HEADS,
     MOST_NESTING,
     EntryWalker,
     array_header,
-    header_size,
     pack,
+    read_header,
     within_nesting,
 )
-from sidecar.records.strict import PLAIN_ENTRIES, RAW_ENTRY, EntryType, clean_entry
+from sidecar.records.strict import PLAIN_ENTRIES, RAW_ENTRY, Decode, EntryType, clean_entry
 from sidecar.records.times import GroupMarker, MixedTimes, PackedTimes, read_time, wire_time
 from sidecar.records.untidy import BadEntry, Keep, add_field, check_record, keep_fields, read_record
 from sidecar.values import Record
+
+type Repair = Callable[[Raw], Any]
 
 MOST_ENTRIES = 2**20
 """In a chunk whose `size` option was too small. A truthful one is cut into slices long before."""
 
 _REFUSED = (msgspec.DecodeError, RecursionError)
-_PLAIN_STARTS = (b"\x92\xd7", b"\x92\xce")
+_NO_TIMES = MixedTimes([])
 _SPLIT = msgspec.msgpack.Decoder(list[Raw])
 
 
-@dataclass(slots=True)
-class Contents:
+class Contents(msgspec.Struct):
     records: list[Any]
     times: PackedTimes | MixedTimes
-    repaired: list[Any]
+    repaired: list[Any] = []
     """The records that the strict type refused."""
 
 
@@ -91,7 +93,7 @@ class Chunk:
     def _of_pairs(cls, tag: str, pairs: Sequence[tuple[Any, Any]], sender: str) -> Chunk:
         try:
             packed = msgspec.msgpack.encode(pairs)
-            entries = packed[header_size(packed[0]) :]
+            entries = packed[read_header(packed)[1] :]
         except OverflowError, UnicodeError, TypeError:
             entries = b"".join(b"\x92" + pack(time) + pack(record) for time, record in pairs)
         return cls.of_entries(tag, entries, len(pairs), sender)
@@ -112,7 +114,9 @@ class Chunk:
         return list(zip(contents.times.millis(), contents.records, strict=True))
 
     def read_records(self, now: int, singly: bool = False) -> Contents:
-        return self.read(clean_entry(), read_record, now, singly)
+        """`singly` says that some are expected to need repair."""
+        tidy = None if singly else self.read_if_tidy(clean_entry(), now)
+        return tidy or self.read_singly(clean_entry(), read_record, now)
 
     def raw_entries(self, now: int, keep: Keep | None = None) -> tuple[bytes, int]:
         """Concatenated `[EventTime, record]` pairs, with each record's bytes as sent, and their count."""
@@ -139,7 +143,7 @@ class Chunk:
             or (entries := self._decode_all(PLAIN_ENTRIES.decode)) is None
         ):
             return False
-        times = PackedTimes.of(b"".join([entry.time for entry in entries]), len(entries))
+        times = _packed_times(entries)
         return times is not None and times.are_event_times and self._is_shallow()
 
     def _is_shallow(self) -> bool:
@@ -153,71 +157,76 @@ class Chunk:
             or not MAP_HEADS.issuperset([memoryview(entry.record)[0] for entry in entries])
             or not self._is_shallow()
         ):
-            entries, faults = self._decode_each(_refuse, check_record, [])
+            entries, _, faults = self._decode_each(_refuse, check_record)
         records, times = self._with_times(entries, faults, now)
         return times.entry_heads(), records
 
-    def read(self, strict: EntryType, repair: Callable[[Raw], Any], now: int, singly: bool) -> Contents:
-        """`repair` is given each record that `strict` refuses. `singly` says that some are expected."""
-        entries = None if singly else self._decode_all(strict.decoder(self.tagged, many=True))
-        repaired: list[Any] = []
-        faults: list[str] = []
-        if entries is None:
-            entries, faults = self._decode_each(strict.decoder(self.tagged, many=False), repair, repaired)
-        return Contents(*self._with_times(entries, faults, now), repaired)
-
-    def read_if_tidy(self, strict: EntryType, now: int, timed: bool) -> Contents | None:
+    def read_if_tidy(self, strict: EntryType, now: int, timed: bool = True) -> Contents | None:
         """None if `strict` refuses any entry. Unless `timed`, the times may be left out."""
-        if not timed and (self.tagged or bytes(self.entries[:2]) in _PLAIN_STARTS):
-            entries = self._decode_all(strict.plainly_timed.decoder(self.tagged, many=True))
-            return None if entries is None else Contents([e.record for e in entries], MixedTimes([]), [])
+        if not timed and self._has_lone_times():
+            records = self._decode_all(partial(strict.untimed.records, self.tagged))
+            return None if records is None else Contents(records, _NO_TIMES)
         entries = self._decode_all(strict.decoder(self.tagged, many=True))
-        return None if entries is None else Contents(*self._with_times(entries, [], now), [])
+        return None if entries is None else Contents(*self._with_times(entries, [], now))
 
-    def _decode_all(self, decode: Callable[[Buffer], list[Any]]) -> list[Any] | None:
+    def read_singly(self, strict: EntryType, repair: Repair, now: int, timed: bool = True) -> Contents:
+        """`repair` is given each record that `strict` refuses."""
+        timed = timed or not self._has_lone_times()
+        decode = (strict if timed else strict.untimed).decoder(self.tagged, many=False)
+        entries, refused, faults = self._decode_each(decode, repair)
+        repaired = [entry.record for entry in refused]
+        if timed:
+            return Contents(*self._with_times(entries, faults, now), repaired)
+        if faults or not _packed_times(refused):
+            return self.read_singly(strict, repair, now)
+        return Contents([entry.record for entry in entries], _NO_TIMES, repaired)
+
+    def _has_lone_times(self) -> bool:
+        """Fluent Bit pairs each time with metadata."""
+        return self.tagged or ARRAY_HEADS.isdisjoint(self._payload[HEADROOM + 1 : HEADROOM + 2])
+
+    def _decode_all(self, decode: Decode) -> list[Any] | None:
         count = self._size_hint if self._count is None and self._size_hint else self.count()
         self._payload[:HEADROOM] = array_header(count)
         try:
-            entries = decode(self._payload)
+            entries: list[Any] = decode(self._payload)
         except _REFUSED:
             return None
         self._count = count
         return entries
 
-    def _decode_each(
-        self, decode: Callable[[Buffer], Any], repair: Callable[[Raw], Any], repaired: list[Any]
-    ) -> tuple[list[Any], list[str]]:
+    def _decode_each(self, decode: Decode, repair: Repair) -> tuple[list[Any], list[Any], list[str]]:
+        """The entries, those of them that were repaired, and why any others are left out."""
         packed = self._decode_all(_SPLIT.decode)
         if packed is None:
             packed = [self.entries[first:last] for first, last in pairwise([0, *self._walk()])]
         entries: list[Any] = []
+        repaired: list[Any] = []
         faults: list[str] = []
-        remaining, skipped = iter(packed), 0
+        remaining = iter(packed)
         decode_raw = RAW_ENTRY.decoder(self.tagged, many=False)
         while True:
             try:
                 entries.extend(map(decode, remaining))  # Keeps what it added before an exception.
-                return entries, faults
+                return entries, repaired, faults
             except _REFUSED:
                 pass
             try:
-                entry = decode_raw(packed[len(entries) + skipped])
+                entry = decode_raw(packed[len(entries) + len(faults)])
                 entry.record = repair(entry.record)
             except _REFUSED:
                 faults.append("an entry is not a time and a record")
-                skipped += 1
             except BadEntry as fault:
                 faults.append(str(fault))
-                skipped += 1
             else:
                 entries.append(entry)
-                repaired.append(entry.record)
+                repaired.append(entry)
 
     def _with_times(
         self, entries: list[Any], faults: list[str], now: int
     ) -> tuple[list[Any], PackedTimes | MixedTimes]:
         times: PackedTimes | MixedTimes | None
-        if times := PackedTimes.of(b"".join([entry.time for entry in entries]), len(entries)):
+        if times := _packed_times(entries):
             records = [entry.record for entry in entries]
         else:
             records, times = [], MixedTimes([])
@@ -255,6 +264,10 @@ class Chunk:
         drop(
             reason, amount, f"{why} (tag {self.tag!r}, from {self.sender or 'a local source'})", tag=self.tag
         )
+
+
+def _packed_times(entries: list[Any]) -> PackedTimes | None:
+    return PackedTimes.of(b"".join([entry.time for entry in entries]), len(entries))
 
 
 def _refuse(packed: Buffer) -> None:

@@ -41,43 +41,51 @@ class BatchDecoder:
     def decode(self, chunk: Chunk, now: int) -> Batch:
         source = chunk.tag, chunk.sender
         singly = source in self._untidy
-        if (guess := self._guesser.guess) and not singly:
-            if contents := chunk.read_if_tidy(guess.entry, now, self._projection.times):
-                self._guesser.served(len(contents.records))
-                return self._batch(chunk, contents, guess.shape)
-            self._guesser.failed()
-        contents = None if WHOLE in self._projection.paths else self._read_rows(chunk, now, singly)
-        if contents is None:
-            contents, shape = self._read_records(chunk, now, singly), _NO_SHAPE
-        else:
-            shape = self._learn(contents)
-            if not self._guesser.guess and self._layout.is_complete:
-                self._guesser.study(self._layout, contents.records)
+        self._until_relearning -= 1
+        read = None if WHOLE in self._projection.paths else self._read_rows(chunk, now, singly)
+        contents, shape = read or (self._read_records(chunk, now, singly), _NO_SHAPE)
         if contents.repaired:
             if len(self._untidy) >= _MOST_UNTIDY_SOURCES:
                 self._untidy.clear()
             self._untidy.add(source)
         elif singly:
             self._untidy.discard(source)
-        return self._batch(chunk, contents, shape)
-
-    def _batch(self, chunk: Chunk, contents: Contents, shape: Shape) -> Batch:
         times = contents.times if self._projection.times else None
         return Batch(contents.records, chunk.tag, shape, times, chunk.sender)
 
-    def _read_rows(self, chunk: Chunk, now: int, singly: bool) -> Contents | None:
-        """None if a field that some row lacks may be there under a key with other punctuation."""
-        guess = self._guesser.guess
-        layout = guess if guess and guess.shape == self._layout.shape else self._layout
-        contents = chunk.read(layout.entry, self._repair, now, singly)
-        if layout is guess and len(contents.repaired) * 20 > len(contents.records):
-            self._guesser.failed()  # The repairs may be of words that it does not know.
+    def _read_rows(self, chunk: Chunk, now: int, singly: bool) -> tuple[Contents, Shape] | None:
+        """None if the records must be read in full."""
+        layout, guesser = self._layout, self._guesser
+        # A group marker is known by its time, unless the layout refuses it for lack of a field.
+        timed = self._projection.times or not layout.kinds
+        may_learn = self._until_relearning < 0 and not layout.is_complete
+        guess = guesser.guess_for(layout)
+        if guess and not (singly or may_learn):
+            if tidy := chunk.read_if_tidy(guess.entry, now, timed):
+                guesser.served(len(tidy.records))
+                return None if self._hides_fields(chunk, tidy) else (tidy, guess.shape)
+            guesser.failed()
+        contents = None if singly else chunk.read_if_tidy(layout.entry, now, timed)
+        if contents is None:
+            # Repaired rows hold dicts, so a guess with nested structs is of no use.
+            chosen = guess if singly and guess and guess.shape == layout.shape else layout
+            contents = chunk.read_singly(chosen.entry, self._repair, now, timed)
+            if chosen is guess and len(contents.repaired) * 20 > len(contents.records):
+                guesser.failed()  # The repairs may be of words that it does not know.
+        if self._hides_fields(chunk, contents):
+            return None
+        self._learn(contents)
+        guesser.study(self._layout, contents.records)
+        return contents, self._layout.shape
+
+    def _hides_fields(self, chunk: Chunk, contents: Contents) -> bool:
+        """Whether a field that some row lacks may be there under a key with other punctuation."""
         for name, respelt in self._respellings.items():
             if (name,) not in self._layout.kinds:
                 values = map(attrgetter(self._projection.slots[name]), contents.records)
                 if MISSING in values and respelt.search(chunk.entries):
-                    return None
-        return contents
+                    return True
+        return False
 
     def _read_records(self, chunk: Chunk, now: int, singly: bool) -> Contents:
         contents = chunk.read_records(now, singly)
@@ -92,17 +100,15 @@ class BatchDecoder:
         projection = self._projection
         return projection.row_type(*[clean_field(lookup(fields, name)) for name in projection.slots])
 
-    def _learn(self, contents: Contents) -> Shape:
+    def _learn(self, contents: Contents) -> None:
         """Choose the layout for the next chunk. Its shape holds for this one's rows too."""
         slots = self._projection.slots
-        self._until_relearning -= 1
         if self._until_relearning < 0 and contents.records:
             self._until_relearning = RELEARN_AFTER
             self._layout = self._layout_for(observe(self._tree, slots, contents.records))
         elif contents.repaired:
             kinds = common(self._layout.kinds, observe(self._tree, slots, contents.repaired))
             self._layout = self._layout_for(kinds)
-        return self._layout.shape
 
     def _layout_for(self, kinds: Kinds) -> Layout:
         key = frozenset(kinds.items())

@@ -14,53 +14,64 @@ from sidecar.values import Kind
 
 MOST_WORDS = 2048
 LONGEST_WORD = 256
-STUDIED = 16_000
-"""Rows. A field's words count as known if the second half of these brings no new one."""
+QUIET = 2000
+"""Rows. A field's words count as known once so many in a row bring no new one."""
+_LONGEST_STUDY = 32_000
+_FIRST_WAIT = 4000
 _LONGEST_WAIT = 2**23
 
 
 class Guesser:
     def __init__(self, slots: dict[str, str]) -> None:
-        self.guess: Layout | None = None
         self._slots = slots
         self._words: dict[Path, set[str] | None] = {}
         """None for a field that has too many."""
-        self._unsettled: set[Path] = set()
-        self._wait = self._patience = STUDIED
-        self._served = 0
+        self._known: Words | None = None
+        """None until a study is over."""
+        self._guesses: dict[Layout, Layout] = {}
+        self._quiet_at: dict[Path, int] = {}
+        self._studied = self._served = self._patience = 0
+
+    def guess_for(self, layout: Layout) -> Layout | None:
+        if self._known is not None and layout not in self._guesses:
+            self._guesses[layout] = layout.stricter(self._known)
+        return self._guesses.get(layout)
 
     def served(self, rows: int) -> None:
         self._served += rows
 
     def failed(self) -> None:
-        paid_off = self._served > 8 * self._patience
-        self._wait = self._patience = STUDIED if paid_off else min(2 * self._patience, _LONGEST_WAIT)
-        self.guess, self._served = None, 0
+        paid_off = self._served > _LONGEST_STUDY + 8 * self._patience
+        self._patience = _FIRST_WAIT if paid_off else min(2 * self._patience + _FIRST_WAIT, _LONGEST_WAIT)
+        self._known, self._guesses, self._quiet_at = None, {}, {}
+        self._studied, self._served = -self._patience, 0
 
     def study(self, layout: Layout, rows: list[Any]) -> None:
         """`rows` have the layout's shape."""
-        if self._wait - len(rows) < STUDIED:
-            for path, kind in layout.kinds.items():
-                if kind is Kind.STRING:
-                    self._note(path, rows)
-        self._wait -= len(rows)
-        if self._wait <= 0:
-            known: Words = {
+        if self._known is not None:
+            return
+        self._studied += len(rows)
+        if self._studied <= 0:
+            return
+        for path, kind in layout.kinds.items():
+            if kind is Kind.STRING and self._has_new_words(path, rows):
+                self._quiet_at[path] = self._studied + QUIET
+        unsettled = {path for path, at in self._quiet_at.items() if at > self._studied and self._words[path]}
+        if self._studied >= (_LONGEST_STUDY if unsettled else QUIET):
+            self._known = {
                 path: frozenset(words)
                 for path, words in self._words.items()
-                if words and path not in self._unsettled
+                if words and path not in unsettled
             }
-            self.guess, self._unsettled = layout.stricter(known), set()
 
-    def _note(self, path: Path, rows: list[Any]) -> None:
+    def _has_new_words(self, path: Path, rows: list[Any]) -> bool:
         if (words := self._words.setdefault(path, set())) is None:
-            return
+            return False
         values: Any = map(attrgetter(self._slots[str(path[0])]), rows)
         for step in path[1:]:
             values = map(itemgetter(step), values)
-        if new := set(values) - words:
-            words |= new
-            if self._wait < STUDIED // 2:
-                self._unsettled.add(path)
-            if len(words) > MOST_WORDS or max(map(len, new)) > LONGEST_WORD:
-                self._words[path] = None
+        new = set(values) - words
+        words |= new
+        if len(words) > MOST_WORDS or max(map(len, new), default=0) > LONGEST_WORD:
+            self._words[path] = None
+        return bool(new)

@@ -21,24 +21,41 @@ def clean_type(levels: int = 4) -> Any:
     return SCALAR | list[inner] | dict[str, inner]  # type: ignore[valid-type]
 
 
+type Decode = Callable[[Buffer], Any]
+
+_LONE_TIME: Any = msgspec.msgpack.Ext | int | float | None
+
+
 class EntryType:
-    """Decoders for entries whose record has a given type."""
+    """Decoders for entries whose record has a given type. `tagged` entries are whole Message frames."""
 
     def __init__(self, record_type: Any, time_type: Any = Raw) -> None:
         self._record_type, self._time_type = record_type, time_type
-        self._decoders: dict[tuple[bool, bool], Callable[[Buffer], Any]] = {}
+        self._decoders: dict[tuple[bool, bool], Decode] = {}
 
     @cached_property
-    def plainly_timed(self) -> EntryType:
-        """Takes only the usual forms of time, so that they need no second look unless they are used."""
-        return EntryType(self._record_type, msgspec.msgpack.Ext | int)
+    def untimed(self) -> EntryType:
+        """For when times go unused. It takes only those of a time's type, which need no second look."""
+        return EntryType(self._record_type, _LONE_TIME)
 
-    def decoder(self, tagged: bool, many: bool) -> Callable[[Buffer], Any]:
+    def decoder(self, tagged: bool, many: bool) -> Decode:
         if (tagged, many) not in self._decoders:
             fields = [("tag", Raw)] * tagged + [("time", self._time_type), ("record", self._record_type)]
             entry: Any = msgspec.defstruct("Entry", fields, array_like=True, gc=False)
             self._decoders[tagged, many] = msgspec.msgpack.Decoder(list[entry] if many else entry).decode
         return self._decoders[tagged, many]
+
+    def records(self, tagged: bool, packed: Buffer) -> list[Any]:
+        """Just the records of an array of entries."""
+        if tagged:
+            return [entry.record for entry in self.decoder(tagged, many=True)(packed)]
+        return [record for _, record in self._decode_pairs(packed)]
+
+    @cached_property
+    def _decode_pairs(self) -> Decode:
+        """Python recycles tuples, so they are cheaper than structs. They cannot pass over options."""
+        pair: Any = tuple[self._time_type, self._record_type]  # type: ignore[name-defined]
+        return msgspec.msgpack.Decoder(list[pair]).decode
 
 
 class _AnyMap(msgspec.Struct, gc=False):

@@ -69,7 +69,7 @@ def _no_value(code: int, data: bytes) -> None:
 
 def _key_text(key: object) -> str:
     if type(key) is bytes:
-        return key.decode(errors="replace")
+        return key.decode("utf-8", "replace")
     return to_text(clean_field(key)) or ""
 
 

@@ -14,7 +14,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from itertools import groupby
 from operator import attrgetter
 from queue import SimpleQueue
@@ -34,16 +33,15 @@ _LAZY_SIZE = 1 << 20
 _RETRY_DELAY = 0.2
 
 
-@dataclass(slots=True)
-class _Work:
+class _Work(msgspec.Struct):
     segment: int
     size: int = 0
-    entries: list[object] = field(default_factory=list)
+    entries: list[object] = []
     frame: Checked | None = None
-    parcels: list[tuple[OutputQueue, Parcel]] = field(default_factory=list)
-    letters: list[tuple[int, DeadLetter]] = field(default_factory=list)
-    sealed: list[OutputQueue] = field(default_factory=list)
-    callbacks: list[Callable[[], object]] = field(default_factory=list)
+    parcels: list[tuple[OutputQueue, Parcel]] = []
+    letters: list[tuple[int, DeadLetter]] = []
+    sealed: list[OutputQueue] = []
+    callbacks: list[Callable[[], object]] = []
 
 
 class Committer:

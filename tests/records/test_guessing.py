@@ -26,7 +26,8 @@ SURPRISES = [
 @pytest.mark.parametrize("window", WINDOWS)
 @pytest.mark.parametrize("seed", range(3))
 def test_counts_are_exact_live_and_from_the_journal(monkeypatch, window, seed):
-    monkeypatch.setattr(guessing, "STUDIED", 100)
+    monkeypatch.setattr(guessing, "QUIET", 100)
+    monkeypatch.setattr(guessing, "_FIRST_WAIT", 100)
     chance, config = (
         random.Random(seed),
         {"queries": {"q": {"sql": f"SELECT k8s.app AS app, sum(v) AS v {window}"}}},
