@@ -26,5 +26,8 @@ class Receiver(Protocol):
     def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
         """The chunk is valid only during the call. An exception closes the connection without an ack."""
 
-    def when_durable(self, callback: Callable[[], None]) -> None:
-        """Call back on the loop, in order, once everything received so far is synced."""
+    def when_durable(self, callback: Callable[[], None], more_coming: bool) -> None:
+        """Call back on the loop, in order, once everything received so far is synced.
+
+        `more_coming` says that the sender has begun its next frame, and so is not waiting for this.
+        """

@@ -135,4 +135,4 @@ class Session:
             self._send(ack)
 
         self.acks_owed += 1
-        self._intake.receiver.when_durable(send)
+        self._intake.receiver.when_durable(send, more_coming=bool(self._buffer))

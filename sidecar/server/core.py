@@ -168,6 +168,7 @@ class Server:
         self.state.close()
 
     def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
+        self._committer.settle()  # Senders can refill their sockets while this chunk is worked on.
         self._gatherer.receive(chunk, receipt)
 
     def receive_to(self, target: str, chunk: Chunk) -> None:
@@ -189,8 +190,8 @@ class Server:
         for watcher in self.chunk_watchers:
             watcher(chunk, self._ledger.now)
 
-    def when_durable(self, callback: Callable[[], None]) -> None:
-        self._gatherer.when_durable(callback)
+    def when_durable(self, callback: Callable[[], None], more_coming: bool = False) -> None:
+        self._gatherer.when_durable(callback, more_coming)
 
     async def durable(self) -> None:
         self._gatherer.flush()

@@ -25,7 +25,7 @@ class Gatherer:
         self,
         is_resend: Callable[[bytes, Receipt], bool],
         take: Callable[[Chunk, Receipts], None],
-        when_durable: Callable[[Callable[[], None]], None],
+        when_durable: Callable[[Callable[[], None], bool], None],
     ) -> None:
         self._is_resend, self._take, self._when_durable = is_resend, take, when_durable
         self._loop = asyncio.get_running_loop()
@@ -49,11 +49,11 @@ class Gatherer:
             self.flush()
             self._take(chunk, {key: receipt} if receipt else {})
 
-    def when_durable(self, callback: Callable[[], None]) -> None:
+    def when_durable(self, callback: Callable[[], None], more_coming: bool) -> None:
         if self._count:
             self._callbacks.append(callback)
         else:
-            self._when_durable(callback)
+            self._when_durable(callback, more_coming)
 
     def flush(self) -> None:
         if not self._count:
@@ -68,7 +68,7 @@ class Gatherer:
             counters.drop("not_taken", chunk.count(), f"they were not acknowledged: {error}", tag=chunk.tag)
             return
         for callback in callbacks:
-            self._when_durable(callback)
+            self._when_durable(callback, False)
 
     def _gather(self, chunk: Chunk, entries: memoryview) -> None:
         if not self._count:

@@ -15,6 +15,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from itertools import groupby
+from math import inf
 from operator import attrgetter
 from queue import SimpleQueue
 
@@ -30,6 +31,10 @@ _log = logging.getLogger(__name__)
 _LAZY_DELAY = 0.2
 """Seconds that work may wait for company when nothing waits for it."""
 _LAZY_SIZE = 1 << 20
+_PATIENCE = 0.0005
+"""Seconds for which more may join a sync that an ack waits for. Each sync costs the loop a tenth of that."""
+_LONGEST_WAIT = 0.002
+"""For more that was said to be coming."""
 _RETRY_DELAY = 0.2
 
 
@@ -42,6 +47,9 @@ class _Work(msgspec.Struct):
     letters: list[tuple[int, DeadLetter]] = []
     sealed: list[OutputQueue] = []
     callbacks: list[Callable[[], object]] = []
+    due: float = inf
+    timer: asyncio.TimerHandle | None = None
+    written: bool = False
 
 
 class Committer:
@@ -66,7 +74,7 @@ class Committer:
         self._segment_used = False
         self._sent: deque[_Work] = deque()
         self._inbox: SimpleQueue[_Work | None] = SimpleQueue()
-        self._timer: asyncio.TimerHandle | None = None
+        self._lazy_timer: asyncio.TimerHandle | None = None
         self._closed = False
         threading.Thread(target=self._run, name="journal", daemon=True).start()
 
@@ -91,28 +99,40 @@ class Committer:
         self._open.size += size
         if self._open.size >= _LAZY_SIZE:
             self.flush()
-        elif self._timer is None:
-            self._timer = self._loop.call_later(_LAZY_DELAY, self._flush_late)
+        elif self._lazy_timer is None:
+            self._lazy_timer = self._loop.call_later(_LAZY_DELAY, self._flush_late)
 
     def _flush_late(self) -> None:
-        self._timer = None
+        self._lazy_timer = None
         self.flush()
 
     def flush(self) -> None:
-        if self._open.size or self._open.sealed:
-            if entries := self._open.entries:
+        work = self._open
+        if work.size or work.sealed:
+            if work.entries:
                 # Here, since the thread would have to win the GIL back after the checksum.
-                self._open.frame, self._open.entries = Journal.frame(entries), []
-            self._sent.append(self._open)
-            self._inbox.put(self._open)
-            self._open = _Work(self._open.segment)
+                work.frame, work.entries = Journal.frame(work.entries), []
+            if work.timer:
+                work.timer.cancel()
+            self._sent.append(work)
+            self._inbox.put(work)
+            self._open = _Work(work.segment)
 
-    def when_durable(self, callback: Callable[[], object]) -> None:
-        self.flush()
-        if self._sent:
-            self._sent[-1].callbacks.append(callback)
-        else:
-            self._loop.call_soon(callback)
+    def when_durable(self, callback: Callable[[], object], more_coming: bool = False) -> None:
+        """With `more_coming`, the sync may wait a moment to take that in too."""
+        work = self._open
+        if not work.size:
+            if self._sent:
+                self._sent[-1].callbacks.append(callback)
+            else:
+                self._loop.call_soon(callback)
+            return
+        work.callbacks.append(callback)
+        work.due = min(work.due, time.monotonic() + _PATIENCE)
+        if not more_coming or time.monotonic() > work.due:
+            self.flush()
+        elif not work.timer:
+            work.timer = self._loop.call_later(_LONGEST_WAIT, self.flush)
 
     async def durable(self) -> None:
         done = asyncio.Event()
@@ -131,8 +151,11 @@ class Committer:
         self._closed = True
         self._inbox.put(None)
 
-    def _finish(self, count: int) -> None:
-        for _ in range(count):
+    def settle(self) -> None:
+        """Run the callbacks of whatever is on disk by now, without waiting for the loop's next turn."""
+        if not (self._sent and self._sent[0].written):
+            return
+        while self._sent and self._sent[0].written:
             work = self._sent.popleft()
             self.backlog -= work.size
             for callback in work.callbacks:
@@ -170,7 +193,9 @@ class Committer:
                 self._insist(queue.seal)
         if letters := [letter for work in run for letter in work.letters]:
             self._insist(self._dead_letters.write_numbered, letters)
-        self._tell(self._finish, len(run))
+        for work in run:
+            work.written = True
+        self._tell(self.settle)
 
     def _insist[*Args](self, write: Callable[[*Args], None], *args: *Args) -> None:
         while True:

@@ -4,7 +4,7 @@ import time
 import msgpack
 import pytest
 
-from tests.support.server import TO_FILE, Sidecar, free_port, wait_until
+from tests.support.server import TO_FILE, Sidecar, free_port, packed_frame, wait_until
 
 TRIPLES = TO_FILE | {"queries": {"triples": {"sql": "SELECT sum(v) AS total FROM www.win:length_batch(3)"}}}
 
@@ -129,3 +129,15 @@ def test_a_record_that_no_window_takes_is_a_dead_letter_once(tmp_path):
         (future, "www", {"v": 2}),
     ]
     assert "ahead of this machine" in letters[0]["reason"]
+
+
+def test_an_ack_does_not_wait_for_the_rest_of_the_next_frame(tmp_path):
+    with Sidecar(tmp_path, TRIPLES) as server, server.connect() as sender:
+        first, second = (packed_frame("www", [{"v": 1}], chunk=name) for name in "ab")
+        sender.socket.sendall(first + second[:-1])
+        assert sender.read_ack() == "a"
+        sender.socket.sendall(second[-1:])
+        assert sender.read_ack() == "b"
+        server.kill()
+        send(server.start(), 1)
+        assert server.wait_for_rows(1) == [{"total": 3}]

@@ -54,7 +54,7 @@ class Recorder:
         self.receipts.append(receipt)
         self.sizes.append(chunk.count())
 
-    def when_durable(self, callback):
+    def when_durable(self, callback, more_coming):
         if self.held_acks is None:
             callback()
         else:
