@@ -25,8 +25,6 @@ class Kind(enum.Enum):
     NUMBER = "number"
     BOOLEAN = "boolean"
     ANY = "any"
-    STRUCT = "struct"
-    """Only in a batch's shape: a nested map that was decoded as a struct of the keys that are read."""
 
 
 def clean(value: object) -> Value:

@@ -10,7 +10,7 @@ from sidecar.engine.eventtime.panes import Panes
 from sidecar.engine.operators.batched import Batched
 from sidecar.engine.packing import unpack
 from sidecar.engine.query import Query
-from sidecar.records.decode import unpack_batch
+from sidecar.records.stored import unpack_batch
 
 
 class MergerQuery(Query):

@@ -15,8 +15,9 @@ from sidecar.engine.packing import pack
 from sidecar.engine.periods import next_boundary
 from sidecar.language.plan import View
 from sidecar.records.batch import Batch
-from sidecar.records.decode import pack_batch
+from sidecar.records.columns import Columns
 from sidecar.records.projection import Projection
+from sidecar.records.stored import pack_batch
 
 
 def narrowed(batch: Batch, wide: Projection, narrow: Projection) -> bytes:
@@ -24,6 +25,8 @@ def narrowed(batch: Batch, wide: Projection, narrow: Projection) -> bytes:
     rows = batch.rows
     if not narrow.slots:
         rows = [narrow.row_type()] * len(rows)
+    elif isinstance(rows, Columns):
+        rows = Columns({path: values for path, values in rows.lists.items() if path[0] in narrow.slots})
     elif narrow.slots != wide.slots:
         columns = (map(attrgetter(wide.slots[name]), rows) for name in narrow.slots)
         rows = list(map(narrow.row_type, *columns, strict=True))

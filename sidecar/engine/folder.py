@@ -1,7 +1,7 @@
 """The fast path: records go straight into accumulators, and rows are made when the window closes."""
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 
 from sidecar.engine.codegen.code import stream_bindings
@@ -11,8 +11,11 @@ from sidecar.engine.codegen.lines import arrange, compile_lines
 from sidecar.engine.codegen.row_loop import RowLoop
 from sidecar.engine.codegen.writer import Writer
 from sidecar.engine.context import Context, Event, Line
+from sidecar.engine.listing import Listing
 from sidecar.language.plan import Selection, Stream
+from sidecar.language.tree import Constant
 from sidecar.records.batch import Batch
+from sidecar.records.columns import Columns
 from sidecar.values import Kind
 
 _ROWS_FOR_A_LIST = 8
@@ -32,15 +35,20 @@ class Folder:
 
     def row_folder(self) -> Callable[[Batch, Groups], int]:
         """A function of a batch and groups, which gives how many rows reached the window."""
-        one_by_one = RowLoop(self._context, self._stream, "groups", self._write_fold)
-        if self._grouping.column is None:
+        loop = partial(RowLoop, self._context, self._stream, conditions=[self._selection.where])
+        one_by_one = loop("groups", self._write_fold)
+        if not self._grouping.adds_lists:
             return one_by_one
-        gather = RowLoop(self._context, self._stream, "groups, lists", self._write_gather)
+        gather = loop("groups, lists", self._write_gather)
         add_lists = self._grouping.compile_add_lists(self._context)
+        listing = Listing.of(self._context, self._selection, self._stream, self._grouping.column)
 
         def fold(batch: Batch, groups: Groups) -> int:
             if len(batch.rows) < _ROWS_FOR_A_LIST * (len(groups) + 1):
                 return one_by_one(batch, groups)
+            if listing and isinstance(batch.rows, Columns) and (listed := listing.lists(batch.rows)):
+                add_lists(groups, listed)
+                return len(batch.rows)
             lists: Groups = {key: [] for key in groups}
             count = gather(batch, groups, lists)
             add_lists(groups, lists)
@@ -50,9 +58,12 @@ class Folder:
 
     def event_folder(self) -> Callable[[Iterable[Event], Groups], None]:
         writer = Writer(self._context, "fold", "events, groups")
+        compiler = Compiler(writer, stream_bindings(self._stream, "e"))
         writer.line("filtered = 0")
         with writer.block("for e in events"):
-            self._write_fold(Compiler(writer, stream_bindings(self._stream, "e")))
+            if where := self._selection.where:
+                writer.line(f"if not {compiler.test(where)}: filtered += 1; continue")
+            self._write_fold(compiler)
         writer.line("stats.filtered += filtered")
         return writer.compile()
 
@@ -70,22 +81,15 @@ class Folder:
         return arrange(self._selection, self._lines(items))
 
     def _write_fold(self, compiler: Compiler) -> None:
-        self._write_where(compiler)
         self._grouping.write_add(compiler, "None")
 
     def _write_gather(self, compiler: Compiler) -> None:
         """Lists each group's numbers, so that the group is looked up and counted once."""
-        assert self._grouping.column
-        if not (code := compiler.value(self._grouping.column)).surely(Kind.NUMBER):
+        if not (code := compiler.value(self._grouping.column or Constant(0))).surely(Kind.NUMBER):
             self._write_fold(compiler)
             return
-        self._write_where(compiler)
         key = compiler.writer.named(self._grouping.key_text(compiler))
         number = compiler.writer.named(code.text)
         compiler.writer.line(
             f"try: lists[{key}].append({number})\nexcept KeyError: lists[{key}] = [{number}]"
         )
-
-    def _write_where(self, compiler: Compiler) -> None:
-        if where := self._selection.where:
-            compiler.writer.line(f"if not {compiler.test(where)}: filtered += 1; continue")

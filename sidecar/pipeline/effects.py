@@ -5,7 +5,7 @@ import msgspec
 from sidecar.engine.emission import Rejection
 from sidecar.outputs.contract import Parcel
 from sidecar.records.batch import Batch
-from sidecar.records.decode import pack_batch
+from sidecar.records.stored import pack_batch
 from sidecar.values import Record
 
 

@@ -18,7 +18,7 @@ from sidecar.pipeline.flow import Flow
 from sidecar.pipeline.rules import RuleError, Rules
 from sidecar.pipeline.wiring import Wiring
 from sidecar.records.chunk import Chunk
-from sidecar.records.decode import unpack_batch
+from sidecar.records.stored import unpack_batch
 from sidecar.routing.router import Destination
 from sidecar.values import Record
 

@@ -4,10 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from sidecar.records.columns import Columns, Path
 from sidecar.values import Kind
 
-type Path = tuple[str | int, ...]
-"""A top-level key, then nested keys and array indexes."""
+__all__ = ["Batch", "ListedTimes", "Path", "Rows", "Shape", "Times"]
+
+type Rows = list[Any] | Columns
+"""Structs laid out by the target's `Projection`, holding clean values or `MISSING`.
+
+Or, if the shape gives the kind of all that is read, a column for each path that is not `Kind.ANY`.
+"""
 
 type Shape = frozenset[tuple[Path, Kind]]
 """Paths that every row of a batch holds, under exactly these keys, and what they hold.
@@ -45,8 +51,7 @@ class ListedTimes:
 
 @dataclass(slots=True)
 class Batch:
-    rows: list[Any]
-    """Structs laid out by the target's `Projection`, holding clean values or `MISSING`."""
+    rows: Rows
     tag: str = ""
     shape: Shape = frozenset()
     times: Times | None = None
@@ -68,4 +73,9 @@ class Batch:
             return [items[index] for index in indexes]
 
         times = self.times and ListedTimes(taken(self.times.millis()))
-        return replace(self, rows=taken(self.rows), times=times, keys=self.keys and taken(self.keys))
+        rows: Rows
+        if isinstance(self.rows, Columns):
+            rows = Columns({path: taken(values) for path, values in self.rows.lists.items()})
+        else:
+            rows = taken(self.rows)
+        return replace(self, rows=rows, times=times, keys=self.keys and taken(self.keys))

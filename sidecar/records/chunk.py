@@ -40,7 +40,8 @@ _SPLIT = msgspec.msgpack.Decoder(list[Raw])
 
 
 class Contents(msgspec.Struct):
-    records: list[Any]
+    records: Any
+    """A list, or `Columns` where a tidy chunk is read with a type that has them."""
     times: PackedTimes | MixedTimes
     repaired: list[Any] = []
     """The records that the strict type refused."""
@@ -164,10 +165,13 @@ class Chunk:
     def read_if_tidy(self, strict: EntryType, now: int, timed: bool = True) -> Contents | None:
         """None if `strict` refuses any entry. Unless `timed`, the times may be left out."""
         if not timed and self._has_lone_times():
-            records = self._decode_all(partial(strict.untimed.records, self.tagged))
+            records = self._decode_all(partial(strict.untimed.rows, self.tagged))
             return None if records is None else Contents(records, _NO_TIMES)
         entries = self._decode_all(strict.decoder(self.tagged, many=True))
-        return None if entries is None else Contents(*self._with_times(entries, [], now))
+        if entries is None:
+            return None
+        records, times = self._with_times(entries, [], now)
+        return Contents(strict.arranged(records), times)
 
     def read_singly(self, strict: EntryType, repair: Repair, now: int, timed: bool = True) -> Contents:
         """`repair` is given each record that `strict` refuses."""

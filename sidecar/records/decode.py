@@ -1,20 +1,18 @@
-"""From a chunk to a batch, and from a batch to the journal and back."""
+"""From a chunk to a batch."""
 
 import re
-from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 
-from sidecar.records.batch import Batch, ListedTimes, Shape, Times
+from sidecar.records.batch import Batch, Shape
 from sidecar.records.chunk import Chunk, Contents
 from sidecar.records.guessing import Guesser
 from sidecar.records.layout import Kinds, Layout, common, field_tree, observe
 from sidecar.records.projection import WHOLE, Projection, lookup
-from sidecar.records.times import PackedTimes
 from sidecar.records.untidy import Keep, clean_field, read_fields
-from sidecar.values import MISSING, Kind
+from sidecar.values import MISSING
 
 MOST_SHAPES = 16
 """Each shape costs a generated loop in every query of the target."""
@@ -68,7 +66,7 @@ class BatchDecoder:
         contents = None if singly else chunk.read_if_tidy(layout.entry, now, timed)
         if contents is None:
             # Repaired rows hold dicts, so a guess with nested structs is of no use.
-            chosen = guess if singly and guess and guess.shape == layout.shape else layout
+            chosen = guess if singly and guess and not guess.has_structs else layout
             contents = chunk.read_singly(chosen.entry, self._repair, now, timed)
             if chosen is guess and len(contents.repaired) * 20 > len(contents.records):
                 guesser.failed()  # The repairs may be of words that it does not know.
@@ -126,36 +124,3 @@ def _respellings(name: str) -> re.Pattern[bytes]:
     as_named = b"".join(b"_" + part for part in rest)
     respelt = b"".join(rb"(?:[\W_][\x80-\xbf]{0,3}?)" + part for part in rest)
     return re.compile(first + b"(?!" + as_named + b")" + respelt)
-
-
-class _Stored(msgspec.Struct, array_like=True):
-    rows: msgspec.Raw
-    tag: str
-    shape: list[tuple[tuple[str | int, ...], Kind]]
-    sender: str
-    keys: list[str] | None
-    times: list[int] | None
-    packed_times: PackedTimes | None
-
-
-_ENCODER = msgspec.msgpack.Encoder()
-_STORED = msgspec.msgpack.Decoder(_Stored)
-
-
-def pack_batch(batch: Batch) -> bytes:
-    packed = batch.times if isinstance(batch.times, PackedTimes) else None
-    listed = None if packed or batch.times is None else list(batch.times.millis())
-    return _ENCODER.encode((batch.rows, batch.tag, batch.shape, batch.sender, batch.keys, listed, packed))
-
-
-@lru_cache(maxsize=1024)
-def _rows_decoder(projection: Projection) -> msgspec.msgpack.Decoder[Any]:
-    return msgspec.msgpack.Decoder(list[projection.row_type])  # type: ignore[name-defined]
-
-
-def unpack_batch(projection: Projection, data: bytes | memoryview | msgspec.Raw) -> Batch:
-    stored = _STORED.decode(data)
-    times: Times | None = stored.packed_times if stored.times is None else ListedTimes(stored.times)
-    rows = _rows_decoder(projection).decode(stored.rows)
-    shape = frozenset((path, Kind.ANY if kind is Kind.STRUCT else kind) for path, kind in stored.shape)
-    return Batch(rows, stored.tag, shape, times, stored.sender, stored.keys)

@@ -1,8 +1,8 @@
 """Guesses a row type that is stricter, and so quicker, than the layout in use.
 
 Where a field holds one of a few strings, the decoder can hand out the same objects every time, already
-hashed. Where nested maps always have their keys, it can make structs instead of dicts. A chunk that proves
-the guess wrong is decoded again with the layout, and the next guess waits longer.
+hashed. Where every field is always there, nested maps can be structs, and the rows become columns. A chunk
+that proves the guess wrong is decoded again with the layout, and the next guess waits longer.
 """
 
 from operator import attrgetter, itemgetter

@@ -8,7 +8,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 import msgspec
 
 from sidecar.records.batch import Path, Shape
-from sidecar.records.projection import Projection, nested_slot
+from sidecar.records.projection import Projection
 from sidecar.records.strict import NUMBER, SCALAR, EntryType, clean_type
 from sidecar.records.untidy import Keep
 from sidecar.values import MISSING, Kind
@@ -65,14 +65,29 @@ def common(one: Kinds, other: Kinds) -> Kinds:
     return {path: kind if other[path] is kind else Kind.ANY for path, kind in one.items() if path in other}
 
 
+def _is_settled(node: Field, kinds: Kinds) -> bool:
+    if node.children:
+        return all(_is_settled(child, kinds) for child in node.children.values())
+    return kinds.get(node.path) in _TYPES
+
+
+def _nested_slot(key: str | int) -> str:
+    return f"k{str(key).encode().hex()}"
+
+
 class Layout:
     """A row type with the projection's slots, which insists on as much of `kinds` as it can."""
 
     def __init__(
         self, projection: Projection, tree: Field, keep: Keep | None, kinds: Kinds, words: Words | None = None
     ) -> None:
-        """With `words` it is a guess, in which nested maps may be structs."""
+        """With `words` it is a guess."""
         self._made_of, self._words = (projection, tree, keep), words
+        self.is_complete = all(_is_settled(node, kinds) for node in tree.children.values())
+        """Every row has every field, of one kind, so that there is nothing more to learn."""
+        self._in_columns = words is not None and self.is_complete and bool(kinds)
+        self.has_structs = False
+        """Whether its nested maps are structs, which are fit only to be made into columns."""
         self.kinds: Kinds = {}
         fields: list[Any] = []
         keys = {}
@@ -85,17 +100,14 @@ class Layout:
                 keys[slot] = name
                 value_type = self._type(node, kinds)
                 fields.append((slot, value_type) if node.path in kinds else (slot, value_type, MISSING))
-        self.entry = EntryType(msgspec.defstruct("Row", fields, rename=keys, kw_only=True, gc=False))
         self.shape: Shape = frozenset(self.kinds.items())
-        self.is_complete = all(self._is_settled(node) for node in tree.children.values())
-        """Every row has every field, of one kind, so that there is nothing more to learn."""
-
-    def _is_settled(self, node: Field) -> bool:
-        return (
-            all(map(self._is_settled, node.children.values()))
-            if node.children
-            else self.kinds.get(node.path) in _TYPES
-        )
+        attributes = {
+            path: ".".join([projection.slots[str(path[0])], *map(_nested_slot, path[1:])])
+            for path, kind in self.kinds.items()
+            if self._in_columns and kind in _TYPES
+        }
+        row_type = msgspec.defstruct("Row", fields, rename=keys, kw_only=True, gc=False)
+        self.entry = EntryType(row_type, columns=attributes)
 
     def stricter(self, words: Words) -> Layout:
         return Layout(*self._made_of, self.kinds, words)
@@ -113,9 +125,9 @@ class Layout:
         if not node.children or any("_" in name for name in optional):
             return clean_type()
         keys = {name: self._type(child, kinds) for name, child in node.children.items()}
-        if self._words is not None and not optional:
-            self.kinds[node.path] = Kind.STRUCT
-            names = {nested_slot(name): name for name in keys}
+        if self._in_columns:
+            self.has_structs = True
+            names = {_nested_slot(name): name for name in keys}
             return msgspec.defstruct("Nested", zip(names, keys.values(), strict=True), rename=names, gc=False)
         keys |= {name: NotRequired[keys[name]] for name in optional}
         pruned = TypedDict("pruned", keys)  # type: ignore[misc]

@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from sidecar.records.batch import Batch, ListedTimes, Path
+from sidecar.records.batch import Batch, ListedTimes, Path, Rows
+from sidecar.records.columns import Columns
 from sidecar.values import MISSING, Record
 
 WHOLE: Path = ("*",)
@@ -21,11 +22,6 @@ _PUNCTUATION = re.compile(r"\W")
 def escaped(key: str) -> str:
     """The name by which a query can read a key that holds punctuation or spaces."""
     return _PUNCTUATION.sub("_", key)
-
-
-def nested_slot(key: str) -> str:
-    """The attribute that holds a key of a `Kind.STRUCT`."""
-    return f"k{key.encode().hex()}"
 
 
 def lookup(record: Record, name: str) -> Any:
@@ -77,10 +73,11 @@ class Projection:
         columns = [_column(records, name) for name in self.slots]
         return list(map(self.row_type, *columns, strict=True))
 
-    def record(self, row: Any) -> Record:
-        """As much of the record as the row holds."""
-        fields: Record = msgspec.to_builtins(row)
-        return fields.get(str(WHOLE[0])) or fields
+    def records(self, rows: Rows) -> list[Record]:
+        """As much of the records as the rows hold."""
+        if isinstance(rows, Columns):
+            return rows.records()
+        return [fields.get(str(WHOLE[0])) or fields for fields in msgspec.to_builtins(rows)]
 
     def batch(self, records: Iterable[Record], times: Sequence[int], tag: str = "") -> Batch:
         return Batch(self.rows(records), tag, times=ListedTimes(times) if self.times else None)

@@ -1,12 +1,15 @@
 """Types that refuse whatever is not clean, so that decoding is also checking."""
 
 import sys
-from collections.abc import Buffer, Callable
+from collections.abc import Buffer, Callable, Iterable, Mapping
 from functools import cache, cached_property
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw
+
+from sidecar.records.batch import Path, Rows
+from sidecar.records.columns import column_reader
 
 NUMBER: Any = int | Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 SCALAR: Any = NUMBER | str | bool | None
@@ -29,14 +32,15 @@ _LONE_TIME: Any = msgspec.msgpack.Ext | int | float | None
 class EntryType:
     """Decoders for entries whose record has a given type. `tagged` entries are whole Message frames."""
 
-    def __init__(self, record_type: Any, time_type: Any = Raw) -> None:
-        self._record_type, self._time_type = record_type, time_type
+    def __init__(self, record_type: Any, time_type: Any = Raw, columns: Mapping[Path, str] = {}) -> None:
+        """With `columns`, the attributes that lead to each, tidy records are given as columns."""
+        self._record_type, self._time_type, self._columns = record_type, time_type, columns
         self._decoders: dict[tuple[bool, bool], Decode] = {}
 
     @cached_property
     def untimed(self) -> EntryType:
         """For when times go unused. It takes only those of a time's type, which need no second look."""
-        return EntryType(self._record_type, _LONE_TIME)
+        return EntryType(self._record_type, _LONE_TIME, self._columns)
 
     def decoder(self, tagged: bool, many: bool) -> Decode:
         if (tagged, many) not in self._decoders:
@@ -45,11 +49,21 @@ class EntryType:
             self._decoders[tagged, many] = msgspec.msgpack.Decoder(list[entry] if many else entry).decode
         return self._decoders[tagged, many]
 
-    def records(self, tagged: bool, packed: Buffer) -> list[Any]:
+    def rows(self, tagged: bool, packed: Buffer) -> Rows:
         """Just the records of an array of entries."""
         if tagged:
-            return [entry.record for entry in self.decoder(tagged, many=True)(packed)]
-        return [record for _, record in self._decode_pairs(packed)]
+            return self.arranged([entry.record for entry in self.decoder(tagged, many=True)(packed)])
+        return self._unwrap_pairs(self._decode_pairs(packed))
+
+    @cached_property
+    def arranged(self) -> Callable[[list[Any]], Rows]:
+        return column_reader(self._columns, "row") if self._columns else lambda rows: rows
+
+    @cached_property
+    def _unwrap_pairs(self) -> Callable[[Iterable[tuple[Any, Any]]], Rows]:
+        if self._columns:
+            return column_reader(self._columns, "_, row")
+        return lambda pairs: [row for _, row in pairs]
 
     @cached_property
     def _decode_pairs(self) -> Decode:

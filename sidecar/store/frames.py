@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 from zlib_ng.zlib_ng import crc32
 
-VERSION = 1
+VERSION = 2
+"""Each version so far only adds to the one before, so older files are read as they are."""
 _MAGIC = b"SIDECAR\0"
 _HEADER = struct.Struct(">8sI8s")
 _FRAME = struct.Struct(">8sQI")
@@ -56,8 +57,8 @@ def checked(payload: bytes) -> Checked:
     return payload, crc32(payload)
 
 
-def frame_head(marker: bytes, payload: bytes) -> bytes:
-    return _FRAME.pack(marker, len(payload), crc32(payload))
+def frame_head(marker: bytes, payload: bytes, checksum: int | None = None) -> bytes:
+    return _FRAME.pack(marker, len(payload), crc32(payload) if checksum is None else checksum)
 
 
 def marker_of(data: bytes, path: Path) -> bytes | None:
@@ -66,8 +67,8 @@ def marker_of(data: bytes, path: Path) -> bytes | None:
     if not data.startswith(_MAGIC) or data[_HEADER.size : HEADER_SIZE] != crc32(fields).to_bytes(4):
         return None
     _, version, marker = _HEADER.unpack(fields)
-    if version != VERSION:
-        raise StateError(f"{path} has format version {version}, and this release reads version {VERSION}")
+    if version > VERSION:
+        raise StateError(f"{path} has format version {version}, and this release reads up to {VERSION}")
     return bytes(marker)
 
 
@@ -154,7 +155,7 @@ class FrameWriter:
     def append_checked(self, payloads: Iterable[Checked]) -> None:
         parts = [b"" if self.size else header(self.marker)]
         for payload, checksum in payloads:
-            parts += _FRAME.pack(self.marker, len(payload), checksum), payload
+            parts += frame_head(self.marker, payload, checksum), payload
         try:
             self.size = write_at(
                 self.fd, self.size, *parts if len(parts) < _MOST_PARTS else [b"".join(parts)]

@@ -13,8 +13,9 @@ import msgspec
 
 from sidecar.forward.packing import ProtocolError
 from sidecar.outputs.contract import Parcel
-from sidecar.records.decode import BatchDecoder, pack_batch, unpack_batch
+from sidecar.records.decode import BatchDecoder
 from sidecar.records.projection import WHOLE, Projection
+from sidecar.records.stored import pack_batch, unpack_batch
 from tests.support.forward import NOW, SECONDS, Recorder, converse, entries, event_time, pack
 
 RECORDS = [{"path": "/", "req_time": 0.5, "user": {"name": "é", "roles": [1, None, {"k": b"v"}]}}] * 3

@@ -6,8 +6,9 @@ import pytest
 from sidecar.outputs.contract import Parcel
 from sidecar.records import decode
 from sidecar.records.chunk import Chunk
-from sidecar.records.decode import BatchDecoder, pack_batch, unpack_batch
+from sidecar.records.decode import BatchDecoder
 from sidecar.records.projection import WHOLE, Projection, dig, lookup
+from sidecar.records.stored import pack_batch, unpack_batch
 from sidecar.values import MISSING, Kind, clean
 from tests.support.forward import NOW, SECONDS, counted, entries, event_time, pack
 

@@ -8,7 +8,7 @@ import pytest
 from sidecar.pipeline.pipeline import Pipeline
 from sidecar.records import guessing
 from sidecar.records.chunk import Chunk
-from sidecar.values import Kind
+from sidecar.records.columns import Columns
 from tests.support.forward import NOW, SECONDS, counted, event_time, pack
 from tests.support.pipeline import rules
 
@@ -44,7 +44,7 @@ def test_counts_are_exact_live_and_from_the_journal(monkeypatch, window, seed):
         entries = [[event_time(SECONDS, 1), record] for record in records]
         entries += [["no time", records[0]]] * (number == 55)
         admitted = live.admit(Chunk.of_entries("t", pack(*entries)), NOW)
-        guessed += (("k8s",), Kind.STRUCT) in admitted.feeds[0][1].shape
+        guessed += isinstance(admitted.feeds[0][1].rows, Columns)
         recovered.process(recovered.unpack(admitted.pack()), NOW)
         live.process(admitted, NOW)
     assert guessed > 5

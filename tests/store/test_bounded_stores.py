@@ -1,9 +1,9 @@
 """The stores that forget: dead letters, the fetch pool and remembered chunks."""
 
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from sidecar import counters
 from sidecar.inputs.receiver import Receipt

@@ -68,10 +68,10 @@ def test_a_missing_segment_is_reported(state, caplog):
     assert "0002.log is missing" in caplog.text
 
 
-def test_another_format_version_is_refused_and_left_alone(state):
+def test_a_later_format_version_is_refused_and_left_alone(state):
     path, _ = written(state)
-    fields = struct.pack(">8sI8s", b"SIDECAR\0", 2, b"12345678")
+    fields = struct.pack(">8sI8s", b"SIDECAR\0", 99, b"12345678")
     path.write_bytes(fields + zlib.crc32(fields).to_bytes(4))
-    with pytest.raises(frames.StateError, match="format version 2"):
+    with pytest.raises(frames.StateError, match="format version 99"):
         entries(state)
     assert not (state.path / "damaged").exists()

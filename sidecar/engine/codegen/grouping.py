@@ -4,7 +4,7 @@ A group is a list. Slot 0 counts its records; the accumulators' slots follow in 
 """
 
 import enum
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sized
 from contextlib import nullcontext
 from dataclasses import dataclass
 from textwrap import indent
@@ -98,16 +98,20 @@ class Grouping:
             self._write_part(compiler, part, f"x{slot}", identity, parsed.get(part.args[0]))
 
     @property
-    def column(self) -> Expr | None:
-        """What every accumulator reads, if each can add a list of its numbers in one go."""
-        args = {part.args for part in self._slots} or {(Constant(0),)}
+    def adds_lists(self) -> bool:
+        """Whether all accumulators read the same thing, and can add a list of its numbers in one go."""
         in_bulk = all(part.accumulator.add_numbers and not part.filter for part in self._slots)
-        return args.pop()[0] if in_bulk and len(args) == 1 and not self._sets else None
+        return in_bulk and len({part.args for part in self._slots}) <= 1 and not self._sets
+
+    @property
+    def column(self) -> Expr | None:
+        """That thing, or None if the aggregates only count rows."""
+        return next((part.args[0] for part in self._slots), None)
 
     def key_text(self, compiler: Compiler) -> str:
         return self._key_texts(compiler)[0]
 
-    def compile_add_lists(self, context: Context) -> Callable[[Groups, Groups], None]:
+    def compile_add_lists(self, context: Context) -> Callable[[Groups, Mapping[Any, Sized]], None]:
         """A function that adds each key's list of `column`'s numbers to the groups in its first argument."""
         writer = Writer(context, "add_lists", "groups, lists")
         with writer.block("for key, xs in lists.items()"):

@@ -11,18 +11,21 @@ from sidecar.engine.codegen.writer import Writer
 from sidecar.engine.context import Context
 from sidecar.language.plan import Expansion, Field, Leaf, Meta, Stream
 from sidecar.language.printing import path_text
+from sidecar.language.tree import Expr
 from sidecar.records.batch import Batch, Path, Shape
-from sidecar.records.projection import WHOLE, Projection, nested_slot
+from sidecar.records.columns import Columns
+from sidecar.records.projection import WHOLE, Projection
 from sidecar.values import Kind
 
 _MOST_VARIANTS = 64
 
 
 class RowLoop:
-    """Calls `body` to write what happens to each row that has its fields and passes the stream's filter.
+    """Calls `body` to write what happens to each row that has its fields and passes the stream's filters.
 
     The function takes the batch and `parameters`. It may use `i`, the row's index, if `indexed`, and
-    `time`, the row's time, if `timed`. It gives the number of rows that got as far as the body.
+    `time`, the row's time, if `timed`. It gives the number of rows that got into the stream, though
+    `conditions` may then have kept some from the body.
     """
 
     def __init__(
@@ -32,71 +35,97 @@ class RowLoop:
         parameters: str,
         body: Callable[[Compiler], None],
         *,
+        conditions: Iterable[Expr | None] = (),
         indexed: bool = False,
         timed: bool = False,
     ) -> None:
         self._context, self._stream, self._parameters, self._body = context, stream, parameters, body
+        self._conditions = [condition for condition in (stream.where, *conditions) if condition]
         self._indexed = indexed
         self._timed = timed or Meta(stream.id, "time") in stream.reads
         self._paths = {leaf.path for leaf in _own_fields(stream)}
-        self._variants: dict[tuple[Projection, Shape], Callable[..., int]] = {}
+        self._variants: dict[tuple[Projection, Shape, bool], Callable[..., int]] = {}
         # Made now, so that a fault shows when the query is loaded.
-        self._generate(Projection(frozenset(self._paths)), {})
+        self._generate(Projection(frozenset(self._paths)), frozenset(), in_columns=False)
 
     def __call__(self, batch: Batch, *arguments: Any) -> int:
-        key = (self._context.projection(self._stream.target), batch.shape)
+        key = (self._context.projection(self._stream.target), batch.shape, type(batch.rows) is Columns)
         if (loop := self._variants.get(key)) is None:
             if len(self._variants) >= _MOST_VARIANTS:
                 self._variants.clear()
-            loop = self._variants[key] = self._generate(key[0], dict(batch.shape))
+            loop = self._variants[key] = self._generate(*key)
         return loop(batch, *arguments)
 
-    def _generate(self, projection: Projection, known: dict[Path, Kind]) -> Callable[..., int]:
+    def _generate(self, projection: Projection, shape: Shape, in_columns: bool) -> Callable[..., int]:
         stream, writer = self._stream, Writer(self._context, "each_row", f"batch, {self._parameters}")
-        compiler = Compiler(writer, {})
+        compiler, known = Compiler(writer, {}), dict(shape)
         compiler.bindings[Meta(stream.id, "time")] = Code("time", Kind.NUMBER, nullable=False, simple=True)
         compiler.bindings[Meta(stream.id, "tag")] = Code(
             "batch.tag", Kind.STRING, nullable=False, simple=True
         )
-        writer.line("skipped = filtered = 0; missing = stats.missing")
+        writer.line("offered = len(batch.rows); entered = passed = lacking = filtered = 0")
+        writer.line("missing = stats.missing")
         indexes = {item.source: self._write_index(writer, item) for item in stream.expansions if item.table}
-        names, rows = (
-            ("r, time", "zip(batch.rows, batch.times.millis())") if self._timed else ("r", "batch.rows")
-        )
-        header = f"for i, ({names}) in enumerate({rows})" if self._indexed else f"for {names} in {rows}"
-        with writer.block(header), ExitStack() as loops:
+        if in_columns:
+            places = self._columns_read(known)
+            sources = {name: f"batch.rows.lists[{writer.constant(path)}]" for path, name in places.items()}
+        else:
+            places = {(name,): f"r.{slot}" for name, slot in projection.slots.items()}
+            sources = {"r": "batch.rows"}
+        with writer.block(self._header(sources)), ExitStack() as loops:
             for leaf in _own_fields(stream):
-                compiler.bindings[leaf] = self._write_read(compiler, leaf, projection, known)
+                compiler.bindings[leaf] = self._write_read(compiler, leaf, places, known)
             if stream.filter:
-                writer.line(f"if not {compiler.test(stream.filter)}: skipped += 1; filtered += 1; continue")
+                writer.line(f"if not {compiler.test(stream.filter)}: continue\nentered += 1")
             for expansion in stream.expansions:
                 items = _write_items(compiler, expansion, indexes.get(expansion.source))
                 loops.enter_context(writer.block(f"for item{expansion.source} in {items}"))
-            if stream.where:
-                writer.line(f"if not {compiler.test(stream.where)}: filtered += 1; continue")
+            # Counting costs as much as testing, so it is for the rows that pass, where it can be.
+            rejection = "filtered += 1; continue" if stream.expansions else "continue"
+            for condition in self._conditions:
+                writer.line(f"if not {compiler.test(condition)}: {rejection}")
+            counts_passes = self._conditions and not stream.expansions
+            writer.line("passed += 1" if counts_passes else "")
             self._body(compiler)
-        writer.line("stats.filtered += filtered\nreturn len(batch.rows) - skipped")
+        writer.line("" if stream.filter else "entered = offered - lacking")
+        writer.line("" if counts_passes else "passed = entered")
+        writer.line("stats.filtered += filtered + offered - lacking - passed\nreturn entered")
         return writer.compile()
 
+    def _columns_read(self, known: dict[Path, Kind]) -> dict[Path, str]:
+        """A variable for each."""
+        read = {path[:depth] for path in self._paths for depth in range(1, len(path) + 1)}
+        columns = sorted(path for path in read & known.keys() if known[path] is not Kind.ANY)
+        return {path: f"column{index}" for index, path in enumerate(columns)}
+
+    def _header(self, sources: dict[str, str]) -> str:
+        """A loop in which each variable takes the items of its source."""
+        if self._timed:
+            sources = sources | {"time": "batch.times.millis()"}
+        if self._indexed or not sources:
+            sources = sources | {"i": "range(offered)"}
+        items = ", ".join(sources.values())
+        return f"for {', '.join(sources)} in {f'zip({items})' if len(sources) > 1 else items}"
+
     def _write_read(
-        self, compiler: Compiler, leaf: Field, projection: Projection, known: dict[Path, Kind]
+        self, compiler: Compiler, leaf: Field, places: dict[Path, str], known: dict[Path, Kind]
     ) -> Code:
+        """`places` has the code for some start of the leaf's path."""
         writer, stream = compiler.writer, self._stream
         declared = self._context.around.declared.get(stream.target, {})
-        top, steps = f"r.{projection.slots[str(leaf.path[0])]}", leaf.path[1:]
+        depth = next(depth for depth in range(1, len(leaf.path) + 1) if leaf.path[:depth] in places)
+        top, steps = places[leaf.path[:depth]], leaf.path[depth:]
         if leaf.path == WHOLE:
             return _write_whole(compiler, top, declared.items())
         name, declared_type = writer.temporary("v"), declared.get(path_text(leaf.path))
-        while steps and known.get(leaf.path[: -len(steps)]) is Kind.STRUCT:
-            top, steps = f"{top}.{nested_slot(str(steps[0]))}", steps[1:]
         if (kind := known.get(leaf.path)) is not None:
             text = top + "".join(f"[{writer.constant(step)}]" for step in steps)
-            code = Code(text, kind, nullable=kind is Kind.ANY, simple=len(leaf.path) == 1)
+            code = Code(text, kind, nullable=kind is Kind.ANY, simple=not steps)
         else:
             writer.line(f"{name} = {_digging(writer, top, steps)}")
             if stream.skips_missing and not stream.reads[leaf] and not declared_type:
                 label = writer.constant(path_text(leaf.path))
-                lacking = f"missing[{label}] = missing.get({label}, 0) + 1; skipped += 1; continue"
+                lacking = f"missing[{label}] = missing.get({label}, 0) + 1; lacking += 1; continue"
             else:
                 lacking = f"{name} = None"
             writer.line(f"if {name} is MISSING: {lacking}")

@@ -113,6 +113,7 @@ _SHARED: dict[str, Any] = {
             dict,
             zip,
             enumerate,
+            range,
             reversed,
             round,
             sum,

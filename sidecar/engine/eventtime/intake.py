@@ -63,7 +63,7 @@ class Intake(Stateful):
     def reject(self, batch: Batch, reason: str, why: str) -> None:
         projection = self._context.projection(self._stream.target)
         times: Sequence[int] = batch.times.millis() if batch.times else [self._context.now] * len(batch.rows)
-        timed = [(time, projection.record(row)) for time, row in zip(times, batch.rows, strict=True)]
+        timed = list(zip(times, projection.records(batch.rows), strict=True))
         self._context.reject(reason, why, batch.tag or self._stream.target, timed)
 
     def reject_expired(self, batch: Batch) -> None:

@@ -138,12 +138,12 @@ class Panes(Operator):
         assert batch.keys is not None and batch.times
         if (pane := self.open_pane(number, len(batch.rows))) is None:
             self.intake.reject_expired(batch)
-        record = self._context.projection(self._stream.target).record
-        for key, time, row in zip(batch.keys, batch.times.millis(), batch.rows, strict=True):
+        records = self._context.projection(self._stream.target).records(batch.rows)
+        for key, time, record in zip(batch.keys, batch.times.millis(), records, strict=True):
             if pane and batch.retracts:
                 pane[1].pop(key, None)
             elif pane:
-                pane[1][key] = time, record(row)
+                pane[1][key] = time, record
 
     def _open(self, window: int, now: int) -> None:
         if window in self.ledger.sent:

@@ -13,11 +13,9 @@ from sidecar.values import Record
 class Passing(Operator):
     def __init__(self, context: Context, selection: Selection, stream: Stream) -> None:
         def write(compiler: Compiler) -> None:
-            for condition in filter(None, (selection.where, selection.having)):
-                compiler.writer.line(f"if not {compiler.test(condition)}: filtered += 1; continue")
             compiler.writer.line(f"rows.append({compiler.row(selection.columns)})")
 
-        self._loop = RowLoop(context, stream, "rows", write)
+        self._loop = RowLoop(context, stream, "rows", write, conditions=(selection.where, selection.having))
 
     def feed(self, target: str, batch: Batch, now: int) -> list[Emission]:
         rows: list[Record] = []
