@@ -4,14 +4,12 @@ The cuts depend only on the frame's bytes, so a frame that is sent again gives t
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from compression import zstd
-from typing import Any
+from collections.abc import Buffer, Iterable, Iterator
 
 import msgspec
-from zlib_ng import zlib_ng
 
 from sidecar.forward.frames import Frame
+from sidecar.forward.inflating import inflate
 from sidecar.forward.packing import HEADROOM, EntryWalker, ProtocolError
 
 WHOLE_BYTES = 9 * 2**20
@@ -23,31 +21,6 @@ LARGEST_ENTRY = 64 * 2**20
 
 _LARGEST_USUAL_ENTRY = 4096
 _BLOCK = 2**18
-_INPUT_BLOCK = 2**14
-_ZSTD_OPTIONS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 25}
-
-
-class _GzipDecompressor:
-    """With the interface of `ZstdDecompressor`."""
-
-    def __init__(self) -> None:
-        self._stream = zlib_ng.decompressobj(wbits=31)
-        self.needs_input = True
-        self.eof = False
-        self.unused_data = b""
-
-    def decompress(self, data: bytes | memoryview, most: int) -> bytes:
-        stream = self._stream
-        block = stream.decompress(data or stream.unconsumed_tail, most)
-        self.needs_input = len(block) < most and not stream.unconsumed_tail
-        self.eof, self.unused_data = stream.eof, stream.unused_data
-        return block
-
-
-_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
-    b"gzip": _GzipDecompressor,
-    b"zstd": lambda: zstd.ZstdDecompressor(options=_ZSTD_OPTIONS),
-}
 
 
 class Slice(msgspec.Struct, gc=False):
@@ -68,7 +41,7 @@ def slices(frame: Frame, largest: int) -> Iterator[Slice | None]:
     if frame.compression is not None:
         # Inflate it all before delivering any, so that a bomb or a damaged frame is refused whole.
         kept, size = bytearray(HEADROOM), 0
-        for block in _inflate(frame):
+        for block in inflate(frame.compression, payload[HEADROOM:]):
             size += len(block)
             if size > largest:
                 raise ProtocolError(
@@ -79,7 +52,7 @@ def slices(frame: Frame, largest: int) -> Iterator[Slice | None]:
             yield None
         if size > WHOLE_BYTES:
             del kept
-            yield from _cut(_inflate(frame))
+            yield from _cut(inflate(frame.compression, payload[HEADROOM:]))
             return
         payload = memoryview(kept)
     size = len(payload) - HEADROOM
@@ -87,35 +60,19 @@ def slices(frame: Frame, largest: int) -> Iterator[Slice | None]:
     if size <= WHOLE_BYTES and min(size, frame.count or believed or size) <= WHOLE_ENTRIES:
         yield Slice(payload, frame.count, frame.size_hint)
     else:
-        yield from _cut(payload[at : at + _BLOCK] for at in range(HEADROOM, len(payload), _BLOCK))
+        yield from _cut([payload[HEADROOM:]])
 
 
-def _inflate(frame: Frame) -> Iterator[bytes]:
-    """Every gzip member or zstd frame in turn: fluentd writes one for each append to its buffer."""
-    name = frame.compression
-    if type(name) is not bytes or name not in _DECOMPRESSORS:
-        raise ProtocolError(f"unknown compression {name!r:.40}; gzip and zstd are known")
-    data, at, member = frame.payload, HEADROOM, None
-    while member or at < len(data):
-        member = member or _DECOMPRESSORS[name]()
-        given = data[at : at + _INPUT_BLOCK] if member.needs_input else b""
-        if member.needs_input and not given:
-            raise ProtocolError(f"a frame's {name.decode()} data is cut short")
-        at += len(given)
-        try:
-            block = member.decompress(given, _BLOCK)
-        except (zlib_ng.error, zstd.ZstdError) as error:  # type: ignore[misc]
-            raise ProtocolError(f"a frame's {name.decode()} data is damaged: {error}") from None
-        if member.eof:
-            at -= len(member.unused_data)
-            member = None
-        yield block
+def _blocks(pieces: Iterable[Buffer]) -> Iterator[memoryview]:
+    for piece in pieces:
+        view = memoryview(piece)
+        yield from (view[at : at + _BLOCK] for at in range(0, len(view) or 1, _BLOCK))
 
 
-def _cut(blocks: Iterable[bytes | memoryview]) -> Iterator[Slice | None]:
+def _cut(pieces: Iterable[Buffer]) -> Iterator[Slice | None]:
     """A slice ends with its `SLICE_ENTRIES`th entry, or with the one that brings it to `SLICE_BYTES`."""
     pending, walker = bytearray(HEADROOM), EntryWalker()
-    for block in blocks:
+    for block in _blocks(pieces):
         pending += block
         walker.advance(memoryview(pending)[HEADROOM:])
         while count := _full_slice(walker.ends):
