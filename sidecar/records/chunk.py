@@ -24,7 +24,8 @@ from sidecar.forward.packing import (
     read_header,
     within_nesting,
 )
-from sidecar.records.strict import PLAIN_ENTRIES, RAW_ENTRY, Decode, EntryType, clean_entry
+from sidecar.records.runs import Irregular, read_runs
+from sidecar.records.strict import PLAIN_ENTRIES, RAW_ENTRY, REFUSED, Decode, EntryType, clean_entry
 from sidecar.records.times import GroupMarker, MixedTimes, PackedTimes, read_time, wire_time
 from sidecar.records.untidy import BadEntry, Keep, add_field, check_record, keep_fields, read_record
 from sidecar.values import Record
@@ -34,7 +35,6 @@ type Repair = Callable[[Raw], Any]
 MOST_ENTRIES = 2**20
 """In a chunk whose `size` option was too small. A truthful one is cut into slices long before."""
 
-_REFUSED = (msgspec.DecodeError, RecursionError)
 _NO_TIMES = MixedTimes([])
 _SPLIT = msgspec.msgpack.Decoder(list[Raw])
 
@@ -85,7 +85,7 @@ class Chunk:
         """From a msgpack array of maps. Raises ValueError if it is no array."""
         try:
             records = _SPLIT.decode(packed)
-        except _REFUSED as error:
+        except REFUSED as error:
             raise ValueError(f"the records are not a msgpack array: {error}") from None
         time = wire_time(now)
         return cls._of_pairs(tag, [(time, record) for record in records], sender)
@@ -173,34 +173,50 @@ class Chunk:
         records, times = self._with_times(entries, [], now)
         return Contents(strict.arranged(records), times)
 
-    def read_singly(self, strict: EntryType, repair: Repair, now: int, timed: bool = True) -> Contents:
-        """`repair` is given each record that `strict` refuses."""
-        timed = timed or not self._has_lone_times()
-        decode = (strict if timed else strict.untimed).decoder(self.tagged, many=False)
-        entries, refused, faults = self._decode_each(decode, repair)
+    def read_in_runs(self, strict: EntryType, repair: Repair) -> Contents | None:
+        """Rows without times. None if many need `repair`, or any entry has a fault."""
+        decode_raw, count = RAW_ENTRY.decoder(self.tagged, many=False), self._likely_count()
+        refused: list[Any] = []
+
+        def repair_entry(packed: Buffer) -> Any:
+            refused.append(entry := decode_raw(packed))
+            entry.record = repair(entry.record)
+            return entry.record
+
+        if not self._has_lone_times():
+            return None
+        try:
+            rows = read_runs(self._payload, count, strict.untimed, self.tagged, repair_entry)
+        except (Irregular, BadEntry, *REFUSED):
+            return None
+        self._count = count
         repaired = [entry.record for entry in refused]
-        if timed:
-            return Contents(*self._with_times(entries, faults, now), repaired)
-        if faults or not _packed_times(refused):
-            return self.read_singly(strict, repair, now)
-        return Contents([entry.record for entry in entries], _NO_TIMES, repaired)
+        return Contents(rows, _NO_TIMES, repaired) if _packed_times(refused) else None
+
+    def read_singly(self, strict: EntryType, repair: Repair, now: int) -> Contents:
+        """`repair` is given each record that `strict` refuses."""
+        entries, repaired, faults = self._decode_each(strict.decoder(self.tagged, many=False), repair)
+        return Contents(*self._with_times(entries, faults, now), repaired)
 
     def _has_lone_times(self) -> bool:
         """Fluent Bit pairs each time with metadata."""
         return self.tagged or ARRAY_HEADS.isdisjoint(self._payload[HEADROOM + 1 : HEADROOM + 2])
 
+    def _likely_count(self) -> int:
+        return self._size_hint if self._count is None and self._size_hint else self.count()
+
     def _decode_all(self, decode: Decode) -> list[Any] | None:
-        count = self._size_hint if self._count is None and self._size_hint else self.count()
+        count = self._likely_count()
         self._payload[:HEADROOM] = array_header(count)
         try:
             entries: list[Any] = decode(self._payload)
-        except _REFUSED:
+        except REFUSED:
             return None
         self._count = count
         return entries
 
     def _decode_each(self, decode: Decode, repair: Repair) -> tuple[list[Any], list[Any], list[str]]:
-        """The entries, those of them that were repaired, and why any others are left out."""
+        """The entries, the records that were repaired, and why any others are left out."""
         packed = self._decode_all(_SPLIT.decode)
         if packed is None:
             packed = [self.entries[first:last] for first, last in pairwise([0, *self._walk()])]
@@ -213,18 +229,18 @@ class Chunk:
             try:
                 entries.extend(map(decode, remaining))  # Keeps what it added before an exception.
                 return entries, repaired, faults
-            except _REFUSED:
+            except REFUSED:
                 pass
             try:
                 entry = decode_raw(packed[len(entries) + len(faults)])
                 entry.record = repair(entry.record)
-            except _REFUSED:
+            except REFUSED:
                 faults.append("an entry is not a time and a record")
             except BadEntry as fault:
                 faults.append(str(fault))
             else:
                 entries.append(entry)
-                repaired.append(entry)
+                repaired.append(entry.record)
 
     def _with_times(
         self, entries: list[Any], faults: list[str], now: int
@@ -240,7 +256,7 @@ class Chunk:
                     records.append(entry.record)
                 except GroupMarker:
                     pass
-                except (ValueError, *_REFUSED):
+                except (ValueError, *REFUSED):
                     faults.append("an entry's time is not a time")
         # A chunk may be read once for its target and once for its outputs, but its faults count once.
         if len(faults) > self._dropped:

@@ -10,8 +10,9 @@ from sidecar.records.batch import Batch, Shape
 from sidecar.records.chunk import Chunk, Contents
 from sidecar.records.guessing import Guesser
 from sidecar.records.layout import Kinds, Layout, common, field_tree, observe
-from sidecar.records.projection import WHOLE, Projection, lookup
-from sidecar.records.untidy import Keep, clean_field, read_fields
+from sidecar.records.projection import WHOLE, Projection
+from sidecar.records.runs import SHORTEST_RUN
+from sidecar.records.untidy import Keep, read_values
 from sidecar.values import MISSING
 
 MOST_SHAPES = 16
@@ -33,43 +34,45 @@ class BatchDecoder:
         self._layout = self._layout_for({})
         self._until_relearning = 0
         self._guesser = Guesser(projection.slots)
-        self._untidy: set[tuple[str, str]] = set()
+        self._untidy: dict[tuple[str, str], float] = {}
+        """By tag and sender: the share of the last chunk that needed repair."""
         self._respellings = {name: _respellings(name) for name in projection.slots if "_" in name}
 
     def decode(self, chunk: Chunk, now: int) -> Batch:
         source = chunk.tag, chunk.sender
-        singly = source in self._untidy
+        untidiness = self._untidy.get(source, 0)
         self._until_relearning -= 1
-        read = None if WHOLE in self._projection.paths else self._read_rows(chunk, now, singly)
-        contents, shape = read or (self._read_records(chunk, now, singly), _NO_SHAPE)
+        read = None if WHOLE in self._projection.paths else self._read_rows(chunk, now, untidiness)
+        contents, shape = read or (self._read_records(chunk, now, bool(untidiness)), _NO_SHAPE)
         if contents.repaired:
             if len(self._untidy) >= _MOST_UNTIDY_SOURCES:
                 self._untidy.clear()
-            self._untidy.add(source)
-        elif singly:
-            self._untidy.discard(source)
+            self._untidy[source] = len(contents.repaired) / max(len(contents.records), 1)
+        elif untidiness:
+            del self._untidy[source]
         times = contents.times if self._projection.times else None
         return Batch(contents.records, chunk.tag, shape, times, chunk.sender)
 
-    def _read_rows(self, chunk: Chunk, now: int, singly: bool) -> tuple[Contents, Shape] | None:
+    def _read_rows(self, chunk: Chunk, now: int, untidiness: float) -> tuple[Contents, Shape] | None:
         """None if the records must be read in full."""
         layout, guesser = self._layout, self._guesser
         # A group marker is known by its time, unless the layout refuses it for lack of a field.
         timed = self._projection.times or not layout.kinds
         may_learn = self._until_relearning < 0 and not layout.is_complete
         guess = guesser.guess_for(layout)
-        if guess and not (singly or may_learn):
+        if guess and not (untidiness or may_learn):
             if tidy := chunk.read_if_tidy(guess.entry, now, timed):
                 guesser.served(len(tidy.records))
                 return None if self._hides_fields(chunk, tidy) else (tidy, guess.shape)
             guesser.failed()
-        contents = None if singly else chunk.read_if_tidy(layout.entry, now, timed)
-        if contents is None:
-            # Repaired rows hold dicts, so a guess with nested structs is of no use.
-            chosen = guess if singly and guess and not guess.has_structs else layout
-            contents = chunk.read_singly(chosen.entry, self._repair, now, timed)
-            if chosen is guess and len(contents.repaired) * 20 > len(contents.records):
-                guesser.failed()  # The repairs may be of words that it does not know.
+        # Repaired rows hold dicts, so a guess with nested structs is of no use.
+        chosen = guess if untidiness and guess and not guess.has_structs else layout
+        contents = None if untidiness else chunk.read_if_tidy(layout.entry, now, timed)
+        if not (contents or timed) and untidiness * SHORTEST_RUN < 1:
+            contents = chunk.read_in_runs(chosen.entry, self._repair)
+        contents = contents or chunk.read_singly(chosen.entry, self._repair, now)
+        if chosen is guess and len(contents.repaired) * SHORTEST_RUN > len(contents.records):
+            guesser.failed()  # The repairs may be of words that it does not know.
         if self._hides_fields(chunk, contents):
             return None
         self._learn(contents)
@@ -94,9 +97,7 @@ class BatchDecoder:
         return contents
 
     def _repair(self, packed: msgspec.Raw) -> Any:
-        fields = read_fields(packed, self._keep)
-        projection = self._projection
-        return projection.row_type(*[clean_field(lookup(fields, name)) for name in projection.slots])
+        return self._projection.row_type(*read_values(packed, self._projection.slots, self._keep))
 
     def _learn(self, contents: Contents) -> None:
         """Choose the layout for the next chunk. Its shape holds for this one's rows too."""

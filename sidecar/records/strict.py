@@ -26,6 +26,7 @@ def clean_type(levels: int = 4) -> Any:
 
 type Decode = Callable[[Buffer], Any]
 
+REFUSED = (msgspec.DecodeError, RecursionError)
 _LONE_TIME: Any = msgspec.msgpack.Ext | int | float | None
 
 
@@ -42,6 +43,18 @@ class EntryType:
         """For when times go unused. It takes only those of a time's type, which need no second look."""
         return EntryType(self._record_type, _LONE_TIME, self._columns)
 
+    @cached_property
+    def keeping(self) -> tuple[EntryType, list[Any]]:
+        """The same for a struct type, and a list to which its decoders add each record as they make it.
+
+        A decoder throws its own list away when it refuses an entry.
+        """
+        kept: list[Any] = []
+        record_type = msgspec.defstruct(
+            "Kept", [], bases=(self._record_type,), namespace={"__post_init__": kept.append}
+        )
+        return EntryType(record_type, self._time_type), kept
+
     def decoder(self, tagged: bool, many: bool) -> Decode:
         if (tagged, many) not in self._decoders:
             fields = [("tag", Raw)] * tagged + [("time", self._time_type), ("record", self._record_type)]
@@ -51,9 +64,12 @@ class EntryType:
 
     def rows(self, tagged: bool, packed: Buffer) -> Rows:
         """Just the records of an array of entries."""
-        if tagged:
-            return self.arranged([entry.record for entry in self.decoder(tagged, many=True)(packed)])
-        return self._unwrap_pairs(self._decode_pairs(packed))
+        entries = self.entries(tagged, packed)
+        return self.arranged([entry.record for entry in entries]) if tagged else self._unwrap_pairs(entries)
+
+    def entries(self, tagged: bool, packed: Buffer) -> Any:
+        """In the form that is cheapest to make."""
+        return self.decoder(tagged, many=True)(packed) if tagged else self._decode_pairs(packed)
 
     @cached_property
     def arranged(self) -> Callable[[list[Any]], Rows]:

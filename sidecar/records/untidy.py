@@ -1,6 +1,6 @@
 """Reads and edits one packed record, whatever it holds: bin keys, invalid UTF-8, NaN, extensions."""
 
-from collections.abc import Buffer, Callable, Iterator
+from collections.abc import Buffer, Callable, Iterable, Iterator
 from itertools import batched, chain
 from typing import Any
 
@@ -16,6 +16,7 @@ from sidecar.forward.packing import (
     read_header,
     within_nesting,
 )
+from sidecar.records.projection import lookup
 from sidecar.values import MISSING, Record, clean, to_text
 
 type Keep = Callable[[str], bool]
@@ -87,25 +88,44 @@ def check_record(packed: msgspec.Raw) -> msgspec.Raw:
     return packed
 
 
-def read_fields(packed: Buffer, keep: Keep | None) -> Record:
-    """The fields under clean keys. Pass each value that is used through `clean_field`."""
+def _read_map(packed: Buffer) -> dict[Any, Any]:
     record = _unpack(packed)
     if type(record) is not dict:
         raise BadEntry("a record is not a map")
-    fields = {key if type(key) is str else _key_text(key): value for key, value in record.items()}
-    return fields if keep is None else {key: value for key, value in fields.items() if keep(key)}
+    return record
+
+
+def _text_keyed(record: dict[Any, Any]) -> Record:
+    return {key if type(key) is str else _key_text(key): value for key, value in record.items()}
+
+
+def read_values(packed: Buffer, names: Iterable[str], keep: Keep | None) -> list[Any]:
+    """The clean value of each field that is named, or `MISSING`."""
+    record, fields, values = _read_map(packed), None, []
+    for name in names:
+        # Cleaning every key would cost as much as decoding them did.
+        key = name if name in record else name.encode()
+        if key in record and (keep is None or keep(name)):
+            value = record[key]
+        else:
+            if fields is None:
+                fields = {key: value for key, value in _text_keyed(record).items() if not keep or keep(key)}
+            value = lookup(fields, name)
+        values.append(clean_field(value))
+    return values
 
 
 def clean_field(value: Any) -> Any:
-    if type(value) is str or type(value) is int or value is MISSING:
+    kind = type(value)
+    if kind is str or kind is int or value is MISSING:
         return value
-    if _is_deeper(value, MOST_NESTING - 1):
+    if kind is not float and _is_deeper(value, MOST_NESTING - 1):
         raise BadEntry(_TOO_DEEP)
     return clean(value)
 
 
 def read_record(packed: Buffer) -> Record:
-    return {key: clean_field(value) for key, value in read_fields(packed, None).items()}
+    return {key: clean_field(value) for key, value in _text_keyed(_read_map(packed)).items()}
 
 
 def keep_fields(packed: Buffer, keep: Keep) -> bytes:
