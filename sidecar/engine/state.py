@@ -9,6 +9,7 @@ from sortedcontainers import SortedList
 
 _SAMPLES = (16, 4, 3, 2)
 """How many items to weigh at each end of a container, by how many large containers it is inside."""
+_SMALL = frozenset([int, float, bool, type(None)])
 
 
 class Stateful:
@@ -45,6 +46,8 @@ def _save(value: Any) -> Any:
 
 def weigh(value: Any, depth: int = 0) -> int:
     """Estimate the bytes that a value takes, by sampling. Equal values weigh the same after a restore."""
+    if type(value) in _SMALL:
+        return 24
     if isinstance(value, str | bytes | bytearray):
         return 48 + len(value)
     if isinstance(value, Stateful):

@@ -9,7 +9,7 @@ import msgspec
 from sidecar.records.batch import Batch, Shape
 from sidecar.records.chunk import Chunk, Contents
 from sidecar.records.guessing import Guesser
-from sidecar.records.layout import Kinds, Layout, common, field_tree, observe
+from sidecar.records.layout import Kinds, Layout, common, field_tree, layout_of, observe
 from sidecar.records.projection import WHOLE, Projection
 from sidecar.records.runs import SHORTEST_RUN
 from sidecar.records.untidy import Keep, read_values
@@ -115,7 +115,7 @@ class BatchDecoder:
             if len(self._layouts) >= MOST_SHAPES:
                 fitting = [each for each in self._layouts.values() if common(each.kinds, kinds) == each.kinds]
                 return max(fitting, key=lambda layout: len(layout.kinds))
-            self._layouts[key] = Layout(self._projection, self._tree, self._keep, kinds)
+            self._layouts[key] = layout_of(self._projection, self._keep, key, None)
         return self._layouts[key]
 
 

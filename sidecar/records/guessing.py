@@ -58,11 +58,11 @@ class Guesser:
                 self._quiet_at[path] = self._studied + QUIET
         unsettled = {path for path, at in self._quiet_at.items() if at > self._studied and self._words[path]}
         if self._studied >= (_LONGEST_STUDY if unsettled else QUIET):
-            self._known = {
-                path: frozenset(words)
+            self._known = frozenset(
+                (path, frozenset(words))
                 for path, words in self._words.items()
                 if words and path not in unsettled
-            }
+            )
 
     def _has_new_words(self, path: Path, rows: list[Any]) -> bool:
         if (words := self._words.setdefault(path, set())) is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any, Literal, NotRequired, TypedDict
 
@@ -14,7 +15,7 @@ from sidecar.records.untidy import Keep
 from sidecar.values import MISSING, Kind
 
 type Kinds = dict[Path, Kind]
-type Words = dict[Path, frozenset[str]]
+type Words = frozenset[tuple[Path, frozenset[str]]]
 
 _KINDS = {str: Kind.STRING, int: Kind.NUMBER, float: Kind.NUMBER, bool: Kind.BOOLEAN}
 _TYPES = {Kind.STRING: str, Kind.NUMBER: NUMBER, Kind.BOOLEAN: bool}
@@ -76,13 +77,12 @@ def _nested_slot(key: str | int) -> str:
 
 
 class Layout:
-    """A row type with the projection's slots, which insists on as much of `kinds` as it can."""
+    """A row type with the projection's slots, which insists on as much of `shape` as it can."""
 
-    def __init__(
-        self, projection: Projection, tree: Field, keep: Keep | None, kinds: Kinds, words: Words | None = None
-    ) -> None:
+    def __init__(self, projection: Projection, keep: Keep | None, shape: Shape, words: Words | None) -> None:
         """With `words` it is a guess."""
-        self._made_of, self._words = (projection, tree, keep), words
+        self._made_of, self._words = (projection, keep), dict(words or ())
+        tree, kinds = field_tree(projection.paths), dict(shape)
         self.is_complete = all(_is_settled(node, kinds) for node in tree.children.values())
         """Every row has every field, of one kind, so that there is nothing more to learn."""
         self._in_columns = words is not None and self.is_complete and bool(kinds)
@@ -110,13 +110,13 @@ class Layout:
         self.entry = EntryType(row_type, columns=attributes)
 
     def stricter(self, words: Words) -> Layout:
-        return Layout(*self._made_of, self.kinds, words)
+        return layout_of(*self._made_of, self.shape, words)
 
     def _type(self, node: Field, kinds: Kinds) -> Any:
         kind = kinds.get(node.path)
         if kind is not None:
             self.kinds[node.path] = kind
-        if kind is Kind.STRING and self._words and node.path in self._words:
+        if kind is Kind.STRING and node.path in self._words:
             return Literal[tuple(sorted(self._words[node.path]))]
         if kind in _TYPES:
             return _TYPES[kind]
@@ -132,3 +132,7 @@ class Layout:
         keys |= {name: NotRequired[keys[name]] for name in optional}
         pruned = TypedDict("pruned", keys)  # type: ignore[misc]
         return pruned | SCALAR | list[clean_type(1)] if len(optional) == len(keys) else pruned  # type: ignore[misc]
+
+
+layout_of = lru_cache(maxsize=128)(Layout)
+"""Making one takes milliseconds, and targets often have the same fields."""

@@ -37,7 +37,9 @@ class TagPattern:
         return list(map("".join, self._globs))
 
     def matches(self, tag: str) -> bool:
-        return bool(self._glob_matcher(tag)) or any(matches(tag) for matches in self._regexes.values())
+        if self._glob_matcher(tag):
+            return True
+        return bool(self._regexes) and any(matches(tag) for matches in self._regexes.values())
 
     def may_match_after(self, prefix: str) -> bool:
         """False only if no tag that starts with `prefix` matches."""

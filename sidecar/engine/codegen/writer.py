@@ -4,7 +4,9 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import count
+from types import CodeType, FunctionType
 from typing import Any
 
 from sidecar.engine.codegen.runtime import namespace_for
@@ -52,10 +54,18 @@ class Writer:
         if (listing := self.context.listing) is not None:
             shown = (f"# {name} = {_describe(value)}" for name, value in self._constants.items())
             listing.append("\n".join([*shown, source]))
-        namespace: dict[str, Any] = namespace_for(self.context) | self._constants
-        with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # such as `1 is None`
-            exec(compile(source, f"<query {self._name}>", "exec"), namespace)
-        return namespace[self._name]  # type: ignore[no-any-return]
+        # A copy, since Python tunes code to the globals that it last ran with.
+        return FunctionType(
+            _compiled(source, self._name).replace(), namespace_for(self.context) | self._constants
+        )
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str, name: str) -> CodeType:
+    """Names and literals are constants, so that queries of one form have the same source."""
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # such as `1 is None`
+        module = compile(source, f"<query {name}>", "exec")
+    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))
 
 
 def _describe(value: object) -> str:
