@@ -1,6 +1,7 @@
 """Prints the speed matrix. Exits with 1 if a cell gave no figure; a missed target only shows in its line."""
 
 import argparse
+import compileall
 import os
 import platform
 import sys
@@ -9,6 +10,8 @@ import textwrap
 import traceback
 from pathlib import Path
 
+import sidecar
+import sidecar_plugins
 from bench import cluster, report
 from bench.cells import console, files, footprint, latency, operators, outputs, rpc, throughput
 from bench.run import Run
@@ -52,6 +55,8 @@ def _options() -> argparse.Namespace:
 
 def main() -> int:
     options = _options()
+    for package in (sidecar, sidecar_plugins):  # as pip does; a checkout may have no bytecode yet
+        compileall.compile_dir(package.__path__[0], quiet=1)
     names = [name for group in options.only or [CELLS] for name in group]
     print(
         f"{platform.machine()}, {os.process_cpu_count()} cores, Python {platform.python_version()},", end=" "

@@ -9,7 +9,9 @@ from typing import Annotated, Any
 import msgspec
 
 from sidecar.records.batch import Shape
+from sidecar.records.layout import Words
 from sidecar.records.projection import Projection
+from sidecar.records.strict import one_of
 from sidecar.values import MISSING, Kind, Record, clean
 
 _NUMBER: Any = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] | float
@@ -24,11 +26,12 @@ check_clean = msgspec.msgpack.Encoder().encode
 
 
 @lru_cache(maxsize=64)
-def row_type(projection: Projection, shape: Shape = frozenset()) -> Any:
-    """As the projection's own, but decoding refuses what is not clean, or not of this flat shape."""
-    kinds = dict(shape)
+def row_type(projection: Projection, shape: Shape, words: Words | None) -> Any:
+    """As the projection's own, but decoding refuses what is not clean, of this flat shape and these words."""
+    types = {path: _TYPES[kind] for path, kind in shape}
+    types |= {path: one_of(known) for path, known in words or () if (path, Kind.STRING) in shape}
     fields = [
-        (slot, _TYPES[kinds[name,]]) if (name,) in kinds else (slot, _TYPES[Kind.ANY], MISSING)
+        (slot, types[name,]) if (name,) in types else (slot, _TYPES[Kind.ANY], MISSING)
         for name, slot in projection.slots.items()
     ]
     names = {slot: name for name, slot in projection.slots.items()}

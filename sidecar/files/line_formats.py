@@ -13,6 +13,7 @@ from sidecar.files.lines import each_line, whole_lines
 from sidecar.files.reading import Reading, Rows
 from sidecar.files.shapes import Shapes
 from sidecar.records.batch import Shape
+from sidecar.records.layout import Words
 from sidecar.records.projection import WHOLE, Projection
 from sidecar.simulation.block import Block
 from sidecar.simulation.event_lines import read_event
@@ -42,9 +43,9 @@ class _BlockDecoder:
             return None
         return self._shapes.read(partial(self._with_shape, data), attrgetter("rows"))
 
-    def _with_shape(self, data: bytes, shape: Shape) -> Rows | None:
+    def _with_shape(self, data: bytes, shape: Shape, words: Words | None) -> Rows | None:
         try:
-            rows = msgspec.json.Decoder(row_type(self._projection, shape)).decode_lines(data)
+            rows = msgspec.json.Decoder(row_type(self._projection, shape, words)).decode_lines(data)
         except REFUSED:
             return None
         return None if hides_fields(self._projection, rows, data) else Rows(rows, shape=shape)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from io import BufferedIOBase
 
 LONGEST_LINE = 64 * 2**20
-BLOCK_SIZE = 2**20
+BLOCK_SIZE = 2**18
+"""Small enough that a block and its rows stay in the processor's cache."""
 
 type OnFault = Callable[[int, str], None]
 """Is given a line's number and what is wrong with it."""
@@ -21,7 +22,7 @@ def whole_lines(stream: BufferedIOBase, on_fault: OnFault) -> Iterator[tuple[int
                 return
             data = data.removeprefix(codecs.BOM_UTF8)
         rest = b"" if data.endswith(b"\n") else stream.readline(LONGEST_LINE)
-        lines = data.count(b"\n")
+        lines = len(data) - len(data.replace(b"\n", b""))  # Quicker than `count`.
         if len(rest) == LONGEST_LINE and not rest.endswith(b"\n"):
             on_fault(number + lines, f"the line is longer than {LONGEST_LINE >> 20} MiB, which is the limit")
             while rest and not rest.endswith(b"\n"):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from sidecar.records.batch import Shape
-from sidecar.records.layout import Kinds, common, field_tree, observe
+from sidecar.records.guessing import Guesser
+from sidecar.records.layout import Kinds, Words, common, field_tree, observe
 from sidecar.records.projection import WHOLE, Projection
 
 
@@ -13,12 +14,22 @@ class Shapes:
         self._slots = projection.slots
         self._flat = field_tree(path for path in projection.paths if len(path) == 1)
         self._kinds: Kinds | None = None
+        self._guesser = Guesser(projection.slots)
 
-    def read[T](self, decode: Callable[[Shape], T | None], rows_of: Callable[[T], list[Any]]) -> T | None:
-        """`decode` gives None for a block that does not have the shape."""
-        if self._kinds and (block := decode(frozenset(self._kinds.items()))):
+    def read[T](
+        self, decode: Callable[[Shape, Words | None], T | None], rows_of: Callable[[T], list[Any]]
+    ) -> T | None:
+        """`decode` gives None for a block that does not have the shape, or has other words than a guess."""
+        guesser, shape = self._guesser, frozenset((self._kinds or {}).items())
+        if guesser.known is not None:
+            if block := decode(shape, guesser.known):
+                guesser.served(len(rows_of(block)))
+                return block
+            guesser.failed()
+        if self._kinds and (block := decode(shape, None)):
+            guesser.study(self._kinds, rows_of(block))
             return block
-        if (block := decode(frozenset())) and rows_of(block) and self._kinds != {}:
+        if (block := decode(frozenset(), None)) and rows_of(block) and self._kinds != {}:
             seen = observe(self._flat, self._slots, rows_of(block))
             self._kinds = common(self._kinds or seen, seen)
         return block

@@ -13,7 +13,7 @@ from sidecar.values import Record
 
 NANOSECONDS = 10**9
 _EVENT_TIME = struct.Struct(">II")
-_LAST_SECOND = 2**32 - 1
+LAST_SECOND = 2**32 - 1
 _ARRAY_HEADER = struct.Struct(">BI")
 _CHECKED_DEPTH = 6
 _encode = msgspec.msgpack.Encoder().encode
@@ -23,7 +23,7 @@ _split = msgspec.msgpack.Decoder(list[tuple[Ext, msgspec.Raw]]).decode
 def pack_entries(nanoseconds: int, records: Iterable[Record]) -> bytes:
     """Entries that share one time. A time that an EventTime cannot hold becomes the nearest that it can."""
     second, fraction = divmod(max(nanoseconds, 0), NANOSECONDS)
-    head = b"\x92" + _encode(Ext(0, _EVENT_TIME.pack(min(second, _LAST_SECOND), fraction)))
+    head = b"\x92" + _encode(Ext(0, _EVENT_TIME.pack(min(second, LAST_SECOND), fraction)))
     return head.join([b"", *map(_encode, records)])
 
 

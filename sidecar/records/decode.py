@@ -59,7 +59,7 @@ class BatchDecoder:
         # A group marker is known by its time, unless the layout refuses it for lack of a field.
         timed = self._projection.times or not layout.kinds
         may_learn = self._until_relearning < 0 and not layout.is_complete
-        guess = guesser.guess_for(layout)
+        guess = None if guesser.known is None else layout.stricter(guesser.known)
         if guess and not (untidiness or may_learn):
             if tidy := chunk.read_if_tidy(guess.entry, now, timed):
                 guesser.served(len(tidy.records))
@@ -76,7 +76,7 @@ class BatchDecoder:
         if self._hides_fields(chunk, contents):
             return None
         self._learn(contents)
-        guesser.study(self._layout, contents.records)
+        guesser.study(self._layout.kinds, contents.records)
         return contents, self._layout.shape
 
     def _hides_fields(self, chunk: Chunk, contents: Contents) -> bool:

@@ -9,7 +9,7 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from sidecar.records.batch import Path
-from sidecar.records.layout import Layout, Words
+from sidecar.records.layout import Kinds, Words
 from sidecar.values import Kind
 
 MOST_WORDS = 2048
@@ -26,16 +26,10 @@ class Guesser:
         self._slots = slots
         self._words: dict[Path, set[str] | None] = {}
         """None for a field that has too many."""
-        self._known: Words | None = None
-        """None until a study is over."""
-        self._guesses: dict[Layout, Layout] = {}
+        self.known: Words | None = None
+        """The guess: the words of the fields that have few. None until a study is over."""
         self._quiet_at: dict[Path, int] = {}
         self._studied = self._served = self._patience = 0
-
-    def guess_for(self, layout: Layout) -> Layout | None:
-        if self._known is not None and layout not in self._guesses:
-            self._guesses[layout] = layout.stricter(self._known)
-        return self._guesses.get(layout)
 
     def served(self, rows: int) -> None:
         self._served += rows
@@ -43,22 +37,22 @@ class Guesser:
     def failed(self) -> None:
         paid_off = self._served > _LONGEST_STUDY + 8 * self._patience
         self._patience = _FIRST_WAIT if paid_off else min(2 * self._patience + _FIRST_WAIT, _LONGEST_WAIT)
-        self._known, self._guesses, self._quiet_at = None, {}, {}
+        self.known, self._quiet_at = None, {}
         self._studied, self._served = -self._patience, 0
 
-    def study(self, layout: Layout, rows: list[Any]) -> None:
-        """`rows` have the layout's shape."""
-        if self._known is not None:
+    def study(self, kinds: Kinds, rows: list[Any]) -> None:
+        """`rows` hold these kinds."""
+        if self.known is not None:
             return
         self._studied += len(rows)
         if self._studied <= 0:
             return
-        for path, kind in layout.kinds.items():
+        for path, kind in kinds.items():
             if kind is Kind.STRING and self._has_new_words(path, rows):
                 self._quiet_at[path] = self._studied + QUIET
         unsettled = {path for path, at in self._quiet_at.items() if at > self._studied and self._words[path]}
         if self._studied >= (_LONGEST_STUDY if unsettled else QUIET):
-            self._known = frozenset(
+            self.known = frozenset(
                 (path, frozenset(words))
                 for path, words in self._words.items()
                 if words and path not in unsettled

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import attrgetter, itemgetter
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 
 from sidecar.records.batch import Path, Shape
 from sidecar.records.projection import Projection
-from sidecar.records.strict import NUMBER, SCALAR, EntryType, clean_type
+from sidecar.records.strict import NUMBER, SCALAR, EntryType, clean_type, one_of
 from sidecar.records.untidy import Keep
 from sidecar.values import MISSING, Kind
 
@@ -117,7 +117,7 @@ class Layout:
         if kind is not None:
             self.kinds[node.path] = kind
         if kind is Kind.STRING and node.path in self._words:
-            return Literal[tuple(sorted(self._words[node.path]))]
+            return one_of(self._words[node.path])
         if kind in _TYPES:
             return _TYPES[kind]
         optional = {name for name, child in node.children.items() if child.path not in kinds}

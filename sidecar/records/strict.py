@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Buffer, Callable, Iterable, Mapping
 from functools import cache, cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Raw
@@ -22,6 +22,11 @@ def clean_type(levels: int = 4) -> Any:
         return SCALAR
     inner = clean_type(levels - 1)
     return SCALAR | list[inner] | dict[str, inner]  # type: ignore[valid-type]
+
+
+def one_of(words: Iterable[str]) -> Any:
+    """Its decoders hand out the same objects every time, already hashed."""
+    return Literal[tuple(sorted(words))]
 
 
 type Decode = Callable[[Buffer], Any]

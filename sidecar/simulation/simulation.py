@@ -6,7 +6,7 @@ feeding each event alone: events are fed together only where that cannot show.
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import accumulate
 from operator import or_
 
@@ -45,7 +45,7 @@ class Simulation:
         wiring = self.pipeline.wiring
         if not self._started or any(route.target and route.target.fields for route in wiring.router.routes):
             return None
-        needed = reduce(or_, filter(None, map(self._engine.projection, wiring.readers)), Projection())
+        needed = _union(*filter(None, map(self._engine.projection, wiring.readers)))
         return None if WHOLE in needed.paths else needed
 
     def run(self, blocks: Iterable[Block]) -> Iterator[Effects]:
@@ -148,6 +148,11 @@ class Simulation:
         """Whether no query sees two lanes, so that their order among themselves cannot show."""
         readers = [name for lane in lanes for name in self._flow.wiring.readers[lane.target]]
         return len(readers) == len(set(readers))
+
+
+@lru_cache(maxsize=1)
+def _union(*projections: Projection) -> Projection:
+    return reduce(or_, projections, Projection())
 
 
 def _lanes_at(lanes: list[Lane], count: int) -> list[tuple[Lane, ...]]:

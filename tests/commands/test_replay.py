@@ -78,6 +78,15 @@ def test_a_bad_line_is_named_and_costs_only_itself(replay, monkeypatch):
     assert sorted(line.split(":")[1] for line in result.stderr.splitlines()[:-1]) == list("2345679")
 
 
+def test_a_new_tag_or_word_after_many_of_one_is_read_as_it_is(replay, monkeypatch):
+    monkeypatch.setattr("sidecar.files.lines.BLOCK_SIZE", 4000)
+    line = '{"time": 1, "tag": "%s", "record": {"k": "%s"}}\n'
+    usual = line % ("t", "a") * 9000
+    config = "queries: {q: {sql: 'SELECT k, count(*) AS n FROM t.win:time_batch(1 sec) GROUP BY k'}}"
+    result = replay(config, usual + line % ("other", "a") + usual + line % ("t", "b") + usual)
+    assert [row["record"] for row in result.rows] == [{"k": "a", "n": 27_000}, {"k": "b", "n": 1}]
+
+
 QUERIES = [
     "SELECT k, count(*) AS n, sum(x) AS x FROM a.win:time_batch(1 sec) GROUP BY k",
     "SELECT first(x) AS f, last(x) AS l FROM a.win:time_batch(30 sec, 0L)",
@@ -96,6 +105,7 @@ QUERIES = [
 @pytest.mark.parametrize("seed", range(25))
 def test_rows_are_those_of_sending_each_event_alone(replay, monkeypatch, seed):
     monkeypatch.setattr("sidecar.files.lines.BLOCK_SIZE", 4000)
+    monkeypatch.setattr("sidecar.records.guessing.QUIET", 0)
     rng = random.Random(seed)
     routes = [{"match": "more.a", "target": "a", "exclude": rng.choice([[], ["k"]])}]
     routes[0]["copy_to"] = rng.choice([[], ["c"]])

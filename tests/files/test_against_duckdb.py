@@ -87,6 +87,7 @@ def comparable(table):
 @pytest.mark.parametrize("seed", range(6))
 def test_files_give_duckdbs_rows(tmp_path, monkeypatch, seed):
     monkeypatch.setattr("sidecar.files.lines.BLOCK_SIZE", 400)
+    monkeypatch.setattr("sidecar.records.guessing.QUIET", 0)
     random, database = Random(seed), duckdb.connect()
     write_files(
         tmp_path, {"a.jsonl": records(random, 40), "b.json": json.dumps(records(random, 15), indent=1)}
