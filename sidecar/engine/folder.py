@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, partial
-from itertools import chain
+from itertools import chain, filterfalse, repeat
 
 from sidecar.engine.codegen.code import stream_bindings
 from sidecar.engine.codegen.expressions import Compiler
@@ -15,7 +15,6 @@ from sidecar.engine.listing import Listing
 from sidecar.language.plan import Selection, Stream
 from sidecar.language.tree import Constant
 from sidecar.records.batch import Batch
-from sidecar.records.columns import Columns
 from sidecar.values import Kind
 
 _ROWS_FOR_A_LIST = 8
@@ -46,7 +45,7 @@ class Folder:
         def fold(batch: Batch, groups: Groups) -> int:
             if len(batch.rows) < _ROWS_FOR_A_LIST * (len(groups) + 1):
                 return one_by_one(batch, groups)
-            if listing and isinstance(batch.rows, Columns) and (listed := listing.lists(batch.rows)):
+            if listing and (listed := listing.lists(batch.rows)):
                 add_lists(groups, listed)
                 return len(batch.rows)
             lists: Groups = {key: [] for key in groups}
@@ -77,7 +76,7 @@ class Folder:
     def lines(self, groups: Groups, expected: Iterable[Hashable] = ()) -> list[Line]:
         """The window's rows, with one over nothing for each `expected` key that has no group."""
         nothing = self._new_group()
-        items = chain(groups.items(), ((key, nothing) for key in expected if key not in groups))
+        items = chain(groups.items(), zip(filterfalse(groups.__contains__, expected), repeat(nothing)))
         return arrange(self._selection, self._lines(items))
 
     def _write_fold(self, compiler: Compiler) -> None:

@@ -10,6 +10,7 @@ from sidecar.engine.context import Context
 from sidecar.language.plan import Field, Selection, Stream
 from sidecar.language.printing import path_text
 from sidecar.language.tree import Expr
+from sidecar.records.batch import Rows
 from sidecar.records.columns import Columns, Path
 
 
@@ -35,17 +36,19 @@ class Listing:
                 paths.append(expr.path)
             else:
                 return None
-        return cls(*paths)
+        # A record that lacks any other field that the query names may not count.
+        others = {leaf.path for leaf in stream.reads if isinstance(leaf, Field)}.difference(paths)
+        return None if others and stream.skips_missing else cls(*paths)
 
-    def lists(self, columns: Columns) -> Mapping[Hashable, Sized] | None:
-        """Of two rows or more. None if the columns hold other kinds of value."""
+    def lists(self, rows: Rows) -> Mapping[Hashable, Sized] | None:
+        """Of two rows or more. None unless columns hold the right kinds of value."""
         keys = numbers = None
-        if self.key and not (keys := _column(columns, self.key, (str, int, float))):
+        if self.key and not (keys := _column(rows, self.key, (str, int, float))):
             return None
-        if self.number and not (numbers := _column(columns, self.number, (int, float))):
+        if self.number and not (numbers := _column(rows, self.number, (int, float))):
             return None
         if keys is None:
-            return {(): numbers or range(len(columns))}
+            return {(): numbers or range(len(rows))}
         if numbers is None:
             return {key: range(count) for key, count in Counter(keys).items()}
         lists = defaultdict[Hashable, list[Any]](list)
@@ -53,6 +56,6 @@ class Listing:
         return lists
 
 
-def _column(columns: Columns, path: Path, types: tuple[type, ...]) -> list[Any] | None:
-    values = columns.lists.get(path)
+def _column(rows: Rows, path: Path, types: tuple[type, ...]) -> list[Any] | None:
+    values = rows.lists.get(path) if isinstance(rows, Columns) else None
     return values if values and type(values[0]) in types else None

@@ -164,14 +164,17 @@ class Chunk:
 
     def read_if_tidy(self, strict: EntryType, now: int, timed: bool = True) -> Contents | None:
         """None if `strict` refuses any entry. Unless `timed`, the times may be left out."""
-        if not timed and self._has_lone_times():
-            records = self._decode_all(partial(strict.untimed.rows, self.tagged))
-            return None if records is None else Contents(records, _NO_TIMES)
-        entries = self._decode_all(strict.decoder(self.tagged, many=True))
+        timed = timed or not self._has_lone_times()
+        entries = self._decode_all(partial((strict if timed else strict.untimed).entries, self.tagged))
         if entries is None:
             return None
-        records, times = self._with_times(entries, [], now)
-        return Contents(strict.arranged(records), times)
+        if not timed:
+            return Contents(strict.rows(self.tagged, entries), _NO_TIMES)
+        stamps = [entry.time for entry in entries] if self.tagged else [time for time, _ in entries]
+        if packed := PackedTimes.of(b"".join(stamps), len(stamps)):
+            return Contents(strict.rows(self.tagged, entries), packed)
+        entries, times = self._with_mixed_times(entries, stamps, [], now)
+        return Contents(strict.rows(self.tagged, entries), times)
 
     def read_in_runs(self, strict: EntryType, repair: Repair) -> Contents | None:
         """Rows without times. None if many need `repair`, or any entry has a fault."""
@@ -245,24 +248,33 @@ class Chunk:
     def _with_times(
         self, entries: list[Any], faults: list[str], now: int
     ) -> tuple[list[Any], PackedTimes | MixedTimes]:
-        times: PackedTimes | MixedTimes | None
-        if times := _packed_times(entries):
-            records = [entry.record for entry in entries]
-        else:
-            records, times = [], MixedTimes([])
-            for entry in entries:
-                try:
-                    times.times.append(read_time(entry.time, now))
-                    records.append(entry.record)
-                except GroupMarker:
-                    pass
-                except (ValueError, *REFUSED):
-                    faults.append("an entry's time is not a time")
-        # A chunk may be read once for its target and once for its outputs, but its faults count once.
+        """The records of those entries that have a time."""
+        records = [entry.record for entry in entries]
+        if packed := _packed_times(entries):
+            self._count_faults(faults)
+            return records, packed
+        return self._with_mixed_times(records, [entry.time for entry in entries], faults, now)
+
+    def _with_mixed_times(
+        self, items: list[Any], stamps: list[Raw], faults: list[str], now: int
+    ) -> tuple[list[Any], MixedTimes]:
+        kept, times = [], MixedTimes([])
+        for item, stamp in zip(items, stamps, strict=True):
+            try:
+                times.times.append(read_time(stamp, now))
+                kept.append(item)
+            except GroupMarker:
+                pass
+            except (ValueError, *REFUSED):
+                faults.append("an entry's time is not a time")
+        self._count_faults(faults)
+        return kept, times
+
+    def _count_faults(self, faults: list[str]) -> None:
+        """A chunk may be read once for its target and once for its outputs, but its faults count once."""
         if len(faults) > self._dropped:
             self._drop("bad_entry", len(faults) - self._dropped, faults[0])
             self._dropped = len(faults)
-        return records, times
 
     def _walk(self) -> list[int]:
         """Where each entry ends. Cuts off whatever follows the last whole one."""

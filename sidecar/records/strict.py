@@ -46,7 +46,7 @@ class EntryType:
     @cached_property
     def untimed(self) -> EntryType:
         """For when times go unused. It takes only those of a time's type, which need no second look."""
-        return EntryType(self._record_type, _LONE_TIME, self._columns)
+        return EntryType(self._record_type, _LONE_TIME)
 
     @cached_property
     def keeping(self) -> tuple[EntryType, list[Any]]:
@@ -67,9 +67,8 @@ class EntryType:
             self._decoders[tagged, many] = msgspec.msgpack.Decoder(list[entry] if many else entry).decode
         return self._decoders[tagged, many]
 
-    def rows(self, tagged: bool, packed: Buffer) -> Rows:
-        """Just the records of an array of entries."""
-        entries = self.entries(tagged, packed)
+    def rows(self, tagged: bool, entries: list[Any]) -> Rows:
+        """The records of what `entries` gave."""
         return self.arranged([entry.record for entry in entries]) if tagged else self._unwrap_pairs(entries)
 
     def entries(self, tagged: bool, packed: Buffer) -> Any:

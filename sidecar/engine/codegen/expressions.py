@@ -85,10 +85,8 @@ class Compiler:
             return Code(
                 f"(as_number({again}) if ({found} := numbers.get({first})) is None else {found})", Kind.NUMBER
             )
-        return Code(
-            f"({again} if type({first}) is float or type({again}) is int else as_number({again}))",
-            Kind.NUMBER,
-        )
+        as_it_is = f"type({first}) is float or type({again}) is int or {again} is None"
+        return Code(f"({again} if {as_it_is} else as_number({again}))", Kind.NUMBER)
 
     def convert(self, code: Code, to: str) -> Code:
         kind = CAST_KINDS.get(to, Kind.ANY)
