@@ -90,6 +90,18 @@ def within_nesting(data: Buffer, levels: int) -> bool:
     return True
 
 
+def holds_exactly(data: memoryview, count: int) -> bool:
+    """Whether it is so many whole values, end to end."""
+    walker = new_walker()
+    walker.feed(array_header(count))
+    walker.feed(data)
+    try:
+        walker.skip()
+    except msgpack.OutOfData, ValueError:
+        return False
+    return bool(walker.tell() == HEADROOM + len(data))
+
+
 class EntryWalker:
     """Finds where concatenated values end, in data that only ever grows at its end."""
 

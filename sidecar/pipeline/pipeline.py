@@ -69,6 +69,10 @@ class Pipeline:
     def admit(self, chunk: Chunk, now: int, from_sidecar: bool = False) -> Admitted:
         return self.admission.admit(chunk, self.flow.wiring.router.destination(chunk.tag), now, from_sidecar)
 
+    def may_echo(self, tag: str) -> bool:
+        """Whether records of this tag may be our own results, which are told apart by their sender."""
+        return tag in self.flow.sent
+
     def admit_to(self, target: str, chunk: Chunk, now: int) -> Admitted:
         return self.admission.admit(chunk, Destination(None, (target,)), now)
 

@@ -20,6 +20,7 @@ from sidecar.forward.packing import (
     MOST_NESTING,
     EntryWalker,
     array_header,
+    holds_exactly,
     pack,
     read_header,
     within_nesting,
@@ -106,7 +107,9 @@ class Chunk:
     def count(self) -> int:
         """Of all entries, bad ones too. Free once the chunk has been read in any way."""
         if self._count is None:
-            return len(self._walk())
+            if not (self._size_hint and holds_exactly(self.entries, self._size_hint)):
+                return len(self._walk())
+            self._count = self._size_hint
         return self._count
 
     def events(self, now: int) -> list[tuple[int, Record]]:
@@ -164,7 +167,7 @@ class Chunk:
 
     def read_if_tidy(self, strict: EntryType, now: int, timed: bool = True) -> Contents | None:
         """None if `strict` refuses any entry. Unless `timed`, the times may be left out."""
-        timed = timed or not self._has_lone_times()
+        timed = timed or not self.has_lone_times()
         entries = self._decode_all(partial((strict if timed else strict.untimed).entries, self.tagged))
         if entries is None:
             return None
@@ -186,7 +189,7 @@ class Chunk:
             entry.record = repair(entry.record)
             return entry.record
 
-        if not self._has_lone_times():
+        if not self.has_lone_times():
             return None
         try:
             rows = read_runs(self._payload, count, strict.untimed, self.tagged, repair_entry)
@@ -201,8 +204,8 @@ class Chunk:
         entries, repaired, faults = self._decode_each(strict.decoder(self.tagged, many=False), repair)
         return Contents(*self._with_times(entries, faults, now), repaired)
 
-    def _has_lone_times(self) -> bool:
-        """Fluent Bit pairs each time with metadata."""
+    def has_lone_times(self) -> bool:
+        """False for Fluent Bit's entries, which pair each time with metadata."""
         return self.tagged or ARRAY_HEADS.isdisjoint(self._payload[HEADROOM + 1 : HEADROOM + 2])
 
     def _likely_count(self) -> int:

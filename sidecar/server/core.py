@@ -66,7 +66,9 @@ class Server:
         self.checkpoints = Checkpoints(self.state, journal, shelf, self._committer, self.outbox, self._ledger)
         self.pipeline = self._ledger.pipeline
         self.pool = self._ledger.pool
-        self._gatherer = Gatherer(self._ledger.resends.is_resend, self._admit, self._committer.when_durable)
+        self._gatherer = Gatherer(
+            self._ledger.resends.is_resend, self._admit, self._committer.when_durable, self.pipeline.may_echo
+        )
         self._loop = asyncio.get_running_loop()
         self.crashed: asyncio.Future[BaseException] = self._loop.create_future()
         """Completes if a part that the server cannot do without has died."""

@@ -1,6 +1,7 @@
-"""Joins the Message frames that arrive in one turn of the loop, from any connections, into one chunk.
+"""Joins the small frames of a tag that arrive in one turn of the loop, from any connections, into one chunk.
 
-Loggers send a record or a few at a time. Routing, decoding and journaling cost mostly by the chunk.
+Loggers and quiet forwarders send few records at a time.
+Routing, decoding and journaling cost mostly by the chunk.
 """
 
 import asyncio
@@ -18,6 +19,8 @@ type Receipts = dict[bytes, Receipt]
 
 _log = logging.getLogger(__name__)
 _MOST_BYTES = 2**19
+_SMALL_CHUNK = 2**16
+"""Bytes. Counting and copying a larger one costs more than joining saves."""
 
 
 class Gatherer:
@@ -26,23 +29,29 @@ class Gatherer:
         is_resend: Callable[[bytes, Receipt], bool],
         take: Callable[[Chunk, Receipts], None],
         when_durable: Callable[[Callable[[], None], bool], None],
+        sender_matters: Callable[[str], bool],
     ) -> None:
+        self._sender_matters = sender_matters
         self._is_resend, self._take, self._when_durable = is_resend, take, when_durable
         self._loop = asyncio.get_running_loop()
         self._payload = bytearray(HEADROOM)
         self._count = 0
-        self._tag = self._sender = ""
+        self._form = "", False, False
+        """What joined chunks have in common."""
+        self._sender = ""
         self._receipts: Receipts = {}
         self._callbacks: list[Callable[[], None]] = []
 
     def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
         key = key_of(receipt) if receipt else b""
-        if chunk.tag != self._tag or key in self._receipts or len(self._payload) > _MOST_BYTES:
+        form = chunk.tag, chunk.tagged, chunk.has_lone_times()
+        if form != self._form or key in self._receipts or len(self._payload) > _MOST_BYTES:
             self.flush()
         if receipt and self._is_resend(key, receipt):
             counters.count("resent_chunks")
-        elif chunk.tagged and len(entries := chunk.entries) <= _MOST_BYTES:
-            self._gather(chunk, entries)
+        elif self._may_join(chunk):
+            self._form = form
+            self._gather(chunk)
             if receipt:
                 self._receipts[key] = receipt
         else:
@@ -58,23 +67,30 @@ class Gatherer:
     def flush(self) -> None:
         if not self._count:
             return
-        chunk = Chunk(self._tag, memoryview(self._payload), self._sender, count=self._count, tagged=True)
+        tag, tagged, _ = self._form
+        chunk = Chunk(tag, memoryview(self._payload), self._sender, count=self._count, tagged=tagged)
         receipts, callbacks = self._receipts, self._callbacks
         self._payload, self._count, self._receipts, self._callbacks = bytearray(HEADROOM), 0, {}, []
         try:
             self._take(chunk, receipts)
         except Exception as error:
-            _log.exception("could not take messages from %s", chunk.sender, extra={"rate_key": "not_taken"})
+            _log.exception("could not take records from %s", chunk.sender, extra={"rate_key": "not_taken"})
             counters.drop("not_taken", chunk.count(), f"they were not acknowledged: {error}", tag=chunk.tag)
             return
         for callback in callbacks:
             self._when_durable(callback, False)
 
-    def _gather(self, chunk: Chunk, entries: memoryview) -> None:
+    def _gather(self, chunk: Chunk) -> None:
         if not self._count:
-            self._tag, self._sender = chunk.tag, chunk.sender
+            self._sender = chunk.sender
             self._loop.call_soon(self.flush)
         elif chunk.sender != self._sender:
             self._sender = "several senders"
-        self._payload += entries
+        self._payload += chunk.entries
         self._count += chunk.count()
+
+    def _may_join(self, chunk: Chunk) -> bool:
+        if len(chunk.entries) > (_MOST_BYTES if chunk.tagged else _SMALL_CHUNK):
+            return False
+        # Counting cuts off a broken end, which would otherwise spoil the entries after it.
+        return not self._sender_matters(chunk.tag) and chunk.count() > 0

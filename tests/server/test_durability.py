@@ -46,6 +46,31 @@ def test_messages_that_arrive_together_each_count_once_and_in_order(tmp_path):
         assert [row["v"] for row in server.wait_for_rows(5)] == [1, 2, 3, 4, 5]
 
 
+def test_small_chunks_that_arrive_together_are_not_spoilt_by_a_broken_one(tmp_path):
+    def frame(chunk, *values, size=None, tail=b"", time=1):
+        entries = b"".join(msgpack.packb([time, {"v": value}]) for value in values) + tail
+        return msgpack.packb(["www", entries, {"chunk": chunk, "size": size or len(values)}])
+
+    frames = [
+        frame("a", 1, 2),
+        frame("b", 3, size=2, tail=b"\x92\x01\x81\xa1v"),
+        frame("c", 4, 5, size=1),
+        frame("a", 1, 2),
+        frame("d"),
+        frame("e", 6, time=[1, {}]),
+        frame("f", 7),
+    ]
+    config = TO_FILE | {"queries": {"q": {"sql": "SELECT v FROM www"}}}
+    with Sidecar(tmp_path, config) as server, server.connect() as sender:
+        sender.socket.sendall(b"".join(frames))
+        assert "".join(sender.read_ack() for _ in frames) == "abcadef"
+        assert "the last 5 bytes of a chunk are unreadable" in server.log()
+        server.kill()
+        send(server.start(), 4, 5, chunk="c")
+        send(server, 8)
+        assert [row["v"] for row in server.wait_for_rows(8)] == [1, 2, 3, 4, 5, 6, 7, 8]
+
+
 def test_records_without_an_ack_are_synced_too(tmp_path):
     with Sidecar(tmp_path, TRIPLES) as server:
         send(server, 0, 0, 0)
