@@ -96,6 +96,9 @@ MANY_GROUPS = Workload([per_second("all", "user", TIMES)])
 GZIP = replace(MAIN, framing=framing.gzipped)
 FLUENT_BIT_FRAMING = replace(MAIN, framing=framing.fluent_bit)
 MESSAGES = replace(MAIN, framing=framing.messages, chunk=50, connections=200, in_flight=1)
+ONE_IN_FLIGHT = replace(MAIN, in_flight=1)
+LARGE_CHUNKS = replace(MAIN, chunk=25_000, connections=2, in_flight=1)
+SMALL_CHUNKS = replace(MAIN, chunk=100, connections=20, in_flight=1)
 LTSV = replace(MAIN, shape=records.ltsv)
 TEN_QUERIES = Workload(
     [

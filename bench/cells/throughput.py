@@ -1,7 +1,7 @@
 """Records a second through the socket, the queries and the result file."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 import msgpack
 
@@ -10,7 +10,8 @@ from bench.report import Line, Rate, compared, limited
 from bench.run import Cell, Run, generate
 from bench.workloads import Workload
 
-TURNS = 5
+HEADLINE_TURNS = 5
+TURNS = 3
 
 
 def plain_loop(run: Run) -> Rate:
@@ -34,22 +35,26 @@ def plain_loop(run: Run) -> Rate:
     return Rate(int(sum(group[0] for group in groups.values())), seconds, time.process_time() - cpu_start)
 
 
-def _median(rates: Iterable[Rate]) -> Rate:
-    return sorted(rates, key=lambda rate: rate.per_second)[TURNS // 2]
+def _median(rates: Sequence[Rate]) -> Rate:
+    return sorted(rates, key=lambda rate: rate.per_second)[len(rates) // 2]
+
+
+def _in_turns(run: Run, workload: Workload, turns: int) -> tuple[Rate, Rate | None]:
+    """The medians of sidecar and Fluent Bit. Single runs of either differ by up to a tenth."""
+    traffic, ours, theirs = run.traffic(workload), [], []
+    for _ in range(turns):
+        ours.append(run.sidecar_rate(workload, traffic))
+        theirs += filter(None, [run.fluent_bit_rate(workload, traffic)])
+    return _median(ours), _median(theirs) if theirs else None
 
 
 def main(run: Run) -> Iterator[Line]:
     yield compared("main", run.main, "plain loop", plain_loop(run), 3.3)
     yield limited("main: memory", run.main.megabytes, "MB", 100)
     if run.fluent_bit:
-        # The headline. Single runs of either program differ by up to a tenth, so the two take turns.
-        traffic = run.traffic(workloads.MAIN)
-        turns = [
-            (run.sidecar_rate(workloads.MAIN, traffic), run.fluent_bit_rate(workloads.MAIN, traffic))
-            for _ in range(TURNS)
-        ]
-        ours, theirs = (_median(filter(None, rates)) for rates in zip(*turns, strict=True))
-        yield compared(f"main: median of {TURNS}", ours, "Fluent Bit", theirs, 2)
+        ours, theirs = _in_turns(run, workloads.MAIN, HEADLINE_TURNS)
+        assert theirs
+        yield compared(f"main: median of {HEADLINE_TURNS}", ours, "Fluent Bit", theirs, 2)
 
 
 def services(run: Run) -> Iterator[Line]:
@@ -66,11 +71,10 @@ def _cell(
     name: str, workload: Workload, times_fluent_bit: float | None = None, share_of_main: float | None = None
 ) -> dict[str, Cell]:
     def measure(run: Run) -> Iterator[Line]:
-        traffic = run.traffic(workload)
-        ours = run.sidecar_rate(workload, traffic)
+        ours, theirs = _in_turns(run, workload, TURNS if times_fluent_bit and run.fluent_bit else 1)
         if share_of_main or not run.fluent_bit:
             yield compared(name, ours, "main", run.main, share_of_main)
-        if theirs := run.fluent_bit_rate(workload, traffic):
+        if theirs:
             yield compared(name, ours, "Fluent Bit", theirs, times_fluent_bit)
 
     return {name: measure}
@@ -83,6 +87,9 @@ CELLS: dict[str, Cell] = {
     **_cell("gzip", workloads.GZIP, times_fluent_bit=2),
     **_cell("fluent-bit-framing", workloads.FLUENT_BIT_FRAMING, times_fluent_bit=2),
     **_cell("messages", workloads.MESSAGES, times_fluent_bit=2),
+    **_cell("one-in-flight", workloads.ONE_IN_FLIGHT),
+    **_cell("large-chunks", workloads.LARGE_CHUNKS),
+    **_cell("small-chunks", workloads.SMALL_CHUNKS),
     **_cell("ten-queries", workloads.TEN_QUERIES, times_fluent_bit=4),
     **_cell("regexps", workloads.REGEXPS, share_of_main=0.5),
     **_cell("distinct", workloads.DISTINCT, share_of_main=0.5),
