@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
@@ -14,7 +14,7 @@ from sidecar import counters
 
 if TYPE_CHECKING:
     from sidecar.config.load import LoadedConfig
-    from sidecar.engine.emission import QueryStats
+    from sidecar.engine.engine import Engine
     from sidecar.values import Record
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -86,13 +86,14 @@ def silence_log() -> None:
     logging.getLogger("sidecar").addHandler(logging.NullHandler())
 
 
-def drop_summary(stats: Mapping[str, QueryStats]) -> Iterator[str]:
+def drop_summary(engine: Engine) -> Iterator[str]:
     """Why there may be fewer rows than expected."""
-    for query, own in stats.items():
+    for query, own in engine.stats().items():
         for field, amount in own.missing.items():
             yield f"query {query} skipped {plural(amount, 'record')} without the field {field}"
         if own.mismatched:
-            yield f"query {query} read {plural(own.mismatched, 'unsuitable value')} as NULL"
+            amount_text = plural(own.mismatched, "unsuitable value")
+            yield f"query {query} read {amount_text} as NULL; the first: {engine.first_mismatch(query)}"
     dropped = sorted(counters.totals.get("dropped_records", {}).items(), key=lambda item: -item[1])
     for labels, amount in dropped[:_MOST_LINES_SHOWN]:
         yield f"dropped {plural(amount, 'record')}: " + ", ".join(f"{name} {text}" for name, text in labels)

@@ -84,7 +84,8 @@ def command(text: str, root: Path, layout: str | None, header: bool | None, memo
         progress.close()
         logging.getLogger("sidecar").removeHandler(failures)
     if unsuitable := runner.mismatched + sum(counters.totals.get("function_faults", {}).values()):
-        _note(f"read {plural(unsuitable, 'unsuitable value')} as NULL")
+        first = f"; the first: {runner.first_mismatch}" if runner.first_mismatch else ""
+        _note(f"read {plural(unsuitable, 'unsuitable value')} as NULL{first}")
     _exit_if_incomplete(runner, bad_lines)
 
 

@@ -71,6 +71,6 @@ def command(config: Path, events: Path, start: int | None, until: int | None) ->
             ]
             write(encode_lines(lines))
     sys.stdout.buffer.flush()
-    for line in drop_summary(simulation.pipeline.engine.stats()):
+    for line in drop_summary(simulation.pipeline.engine):
         click.echo(line, err=True)
     bad_lines.exit_if_any()

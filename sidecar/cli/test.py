@@ -50,7 +50,7 @@ def _run_file(path: Path) -> list[bool]:
         diff = differences(scenario, simulation)
         verdict = click.style("FAIL", "red") if diff else click.style("ok  ", "green")
         click.echo(f"{verdict} {suite.where(('tests', index))} {scenario.name}")
-        for line in [*diff, *drop_summary(simulation.pipeline.engine.stats())] if diff else ():
+        for line in [*diff, *drop_summary(simulation.pipeline.engine)] if diff else ():
             click.secho(f"     {line}", fg=_COLOURS.get(line[:2]))
         outcomes.append(not diff)
     return outcomes

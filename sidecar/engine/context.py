@@ -1,5 +1,6 @@
 """What the parts of one running stage share."""
 
+import json
 from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,8 @@ type Event = tuple[Any, ...]
 type Line = tuple[Any, tuple[Any, ...], Record]
 """A row on its way out: its group's key or its event's identity, what it sorts by, and the row."""
 
+_LONGEST_SHOWN = 60
+
 
 @dataclass
 class Surroundings:
@@ -30,6 +33,8 @@ class Surroundings:
     projections: dict[str, Projection] = field(default_factory=dict)
     tables: Tables = field(default_factory=Tables)
     rejections: list[Rejection] = field(default_factory=list)
+    first_mismatches: dict[str, str] = field(default_factory=dict)
+    """By query. They quote records, so they are not among the stats, which the API shows."""
 
 
 @dataclass(slots=True)
@@ -55,6 +60,13 @@ class Context:
 
     def projection(self, target: str) -> Projection:
         return self.internal.get(target) or self.around.projections[target]
+
+    def mismatch(self, cause: str, *values: Any) -> None:
+        """Count a value that becomes NULL. `cause` has a `{}` for each of `values`."""
+        self.stats.mismatched += 1
+        if self.query not in self.around.first_mismatches:
+            shown = (json.dumps(value, ensure_ascii=False, default=str)[:_LONGEST_SHOWN] for value in values)
+            self.around.first_mismatches[self.query] = cause.format(*shown)
 
     def drop(self, reason: str, amount: int, why: str) -> None:
         self.stats.dropped[reason] = self.stats.dropped.get(reason, 0) + amount

@@ -68,6 +68,3 @@ class QueryStats:
     rows: int = 0
     state_bytes: int = 0
     next_due: int | None = None
-
-    def mismatch(self) -> None:
-        self.mismatched += 1

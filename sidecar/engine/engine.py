@@ -40,6 +40,7 @@ class Engine:
             if name not in plans or plans[name].fingerprint != old.plan.fingerprint:
                 for operator in old.operators:
                     operator.discard()
+                around.first_mismatches.pop(name, None)
         self.queries, self._now = queries, now
         self._by_target, projections = {}, dict[str, Projection]()
         for query in queries.values():
@@ -115,6 +116,10 @@ class Engine:
     def take_rejections(self) -> list[Rejection]:
         rejections, self._around.rejections = self._around.rejections, []
         return rejections
+
+    def first_mismatch(self, name: str) -> str | None:
+        """Why the query first read a value as NULL."""
+        return self._around.first_mismatches.get(name)
 
     def stats(self) -> dict[str, QueryStats]:
         return {

@@ -37,6 +37,8 @@ class Runner:
     """Is given what is being read, the bytes done, and how many there are."""
     header: bool | None = None
     mismatched: int = 0
+    first_mismatch: str | None = None
+    """Its cause, after the file that was being read, if one was."""
     rejected: Counter[str] = field(default_factory=Counter)
     """Records that were read and could not be used, by reason."""
 
@@ -59,7 +61,7 @@ class Runner:
                 else [projection.batch([{}], [0])]  # Jaql's literals are expanded from one empty record.
             )
             for batch in batches:
-                yield self._rows(engine, engine.feed(target, batch, 0))
+                yield self._rows(engine, engine.feed(target, batch, 0), batch.tag if target in files else "")
                 if _is_satisfied(query, target):
                     break
         yield self._rows(engine, engine.finish())
@@ -73,8 +75,10 @@ class Runner:
                 raise _over_budget("the right side of a join", plan)
         return records
 
-    def _rows(self, engine: Engine, emissions: list[Emission]) -> list[Record]:
+    def _rows(self, engine: Engine, emissions: list[Emission], place: str = "") -> list[Record]:
         query = engine.queries[_NAME]
+        if not self.first_mismatch and (cause := engine.first_mismatch(_NAME)):
+            self.first_mismatch = f"{place}: {cause}" if place else cause
         if query.budget.spent:
             raise _over_budget("the query", query.plan)
         if query.budget.last_refusal is not None:

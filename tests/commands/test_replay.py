@@ -64,7 +64,7 @@ def test_skipped_records_are_summed_up(replay):
         COUNT, LINES.replace('"x": 1', '"y": 1').replace('"x": 2', '"x": "-"')
     ).stderr.splitlines() == [
         "query q skipped 1 record without the field x",
-        "query q read 1 unsuitable value as NULL",
+        'query q read 1 unsuitable value as NULL; the first: "-" is no number',
     ]
 
 

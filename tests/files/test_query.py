@@ -147,3 +147,18 @@ def test_a_server_follows_its_reference_table(tmp_path):
         server.wait_for_log("table names is read again")
         server.send("a", [{"n": 1}])
         assert server.wait_for_rows(2) == [{"name": "one"}, {"name": "uno"}]
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        ("CAST(day AS datetime)", '"03/04/2026" is no datetime'),
+        ("sum(size)", '"1,200" is no number'),
+        ("1 / zero", "a calculation on 1 and 0 has no result"),
+        ("abs(day)", "abs() could not use an argument"),
+    ],
+)
+def test_the_first_value_that_reads_as_null_is_named_with_its_file(tmp_path, expression, cause):
+    write_files(tmp_path, {"a.csv": 'day,size,zero\n03/04/2026,"1,200",0\n'})
+    result = query(tmp_path, f"SELECT {expression} AS x FROM dfs.`a.csv`")
+    assert f"read 1 unsuitable value as NULL; the first: a.csv: {cause}" in result.stderr

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sidecar.engine.codegen.code import Bindings, Code, event_of, stream_bindings
@@ -308,8 +309,9 @@ class Compiler:
         return code
 
     def _invoke(self, call: plan.Invoke, context: Context) -> Code:
+        on_fault = partial(context.mismatch, f"{call.function.name}() could not use an argument")
         try:
-            function = call.function.bind([constant_of(arg) for arg in call.args], context.stats.mismatch)
+            function = call.function.bind([constant_of(arg) for arg in call.args], on_fault)
         except ValueError as error:
             raise QueryError(f"{call.function.name}: {error}", call.at) from None
         name, codes = self.writer.constant(function), [self.value(arg) for arg in call.args]

@@ -140,12 +140,11 @@ _SHARED: dict[str, Any] = {
 
 def namespace_for(context: Context) -> dict[str, Any]:
     """Adds the helpers that count mismatches against this query."""
-    stats = context.stats
 
-    def converter(convert: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def converter(convert: Callable[[Any], Any], cause: str) -> Callable[[Any], Any]:
         def converted(value: Any) -> Any:
             if (result := convert(value)) is None and value is not None:
-                stats.mismatched += 1
+                context.mismatch(cause, value)
             return result
 
         return converted
@@ -154,13 +153,13 @@ def namespace_for(context: Context) -> dict[str, Any]:
         try:
             return None if left is None or right is None else operation(left, right)
         except ArithmeticError, TypeError, ValueError:
-            return stats.mismatch()
+            return context.mismatch("a calculation on {} and {} has no result", left, right)
 
     def compare(test: Callable[[Any, Any], bool], left: Any, right: Any) -> bool | None:
         try:
             return None if left is None or right is None else test(*_comparable(left, right))
         except _MismatchError:
-            stats.mismatch()
+            context.mismatch("{} cannot be compared with {}", left, right)
             return None
 
     def equal(left: Any, right: Any) -> bool | None:
@@ -185,9 +184,11 @@ def namespace_for(context: Context) -> dict[str, Any]:
         return above is not None and below is not None and (above and below) is wanted
 
     return _SHARED | {
-        **{f"as_{name}": converter(convert) for name, convert in CONVERSIONS.items()},
-        "tidy": converter(lambda number: None if number is None else values.finite(number)),
+        **{f"as_{name}": converter(convert, f"{{}} is no {name}") for name, convert in CONVERSIONS.items()},
+        "tidy": converter(
+            lambda number: None if number is None else values.finite(number), "a result is too large"
+        ),
         **{helper.__name__: helper for helper in (calculate, compare, equal, among, within)},
         "context": context,
-        "stats": stats,
+        "stats": context.stats,
     }
