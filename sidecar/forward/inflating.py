@@ -77,7 +77,8 @@ def _whole_member(data: bytes, start: int) -> tuple[bytearray, int] | None:
     member = memoryview(data)[start:end]
     with suppress(deflate.DeflateError, struct.error):
         checksum, size = _GZIP_TRAILER.unpack_from(member, -_GZIP_TRAILER.size)
-        if 0 < size <= _LARGEST_WHOLE:
+        # libdeflate ignores what follows a member, so the trailer that matches must be the only such one.
+        if 0 < size <= _LARGEST_WHOLE and data.find(member[-_GZIP_TRAILER.size :], start, end - 1) < 0:
             inflated = deflate.gzip_decompress(member, size)
             if len(inflated) == size and zlib_ng.crc32(inflated) == checksum:
                 return inflated, end

@@ -50,7 +50,7 @@ class Connection(asyncio.BufferedProtocol):
         self._on_end = on_end
         self._loop = asyncio.get_running_loop()
         self._buffer = FrameBuffer()
-        self._session = Session(intake, policy, host, self._buffer, self._send)
+        self._session = Session(intake, policy, host, self._buffer, self._send, self._not_taken)
         self._steps = self._session.steps()
         self._transport: asyncio.Transport | None = None
         self._tls = TlsStream(policy.tls, self._write) if policy.tls else None
@@ -143,7 +143,7 @@ class Connection(asyncio.BufferedProtocol):
             return
         except Exception:
             _log.exception("could not take a chunk from %s", self._peer, extra={"rate_key": "not_taken"})
-            self._finish("not_taken", "a chunk could not be taken, and was not acknowledged")
+            self._not_taken()
             return
 
         if not self._needs_bytes:
@@ -258,6 +258,12 @@ class Connection(asyncio.BufferedProtocol):
     def _write(self, data: bytes) -> None:
         if self._transport is not None and not self._transport.is_closing():
             self._transport.write(data)
+
+    def _not_taken(self) -> None:
+        if self._done:
+            self._close_when_acked()
+        else:
+            self._finish("not_taken", "a chunk could not be taken, and was not acknowledged")
 
     def _finish(self, reason: str | None, why: object) -> None:
         if reason:

@@ -22,12 +22,17 @@ class Receipt(msgspec.Struct, frozen=True, gc=False):
     """A large frame is cut into slices, the same way each time it is sent. This numbers them."""
 
 
+class Ack(msgspec.Struct, frozen=True):
+    send: Callable[[], None]
+    refuse: Callable[[], None]
+    """For a chunk that was put by, and then could not be taken."""
+    more_coming: bool
+    """The sender has begun its next frame, and so is not waiting for this."""
+
+
 class Receiver(Protocol):
     def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
         """The chunk is valid only during the call. An exception closes the connection without an ack."""
 
-    def when_durable(self, callback: Callable[[], None], more_coming: bool) -> None:
-        """Call back on the loop, in order, once everything received so far is synced.
-
-        `more_coming` says that the sender has begun its next frame, and so is not waiting for this.
-        """
+    def ack_when_durable(self, ack: Ack) -> None:
+        """Acks are sent on the loop, in order, once everything received before each is synced."""

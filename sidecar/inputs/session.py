@@ -15,7 +15,7 @@ from sidecar.forward.json_frames import JSON_HEADS, json_frames
 from sidecar.forward.packing import pack_control
 from sidecar.forward.slices import needs_memory, slices
 from sidecar.inputs.policy import Policy
-from sidecar.inputs.receiver import Receipt, Receiver
+from sidecar.inputs.receiver import Ack, Receipt, Receiver
 from sidecar.records.chunk import Chunk
 
 MOST_UNPACKING = 2
@@ -33,13 +33,20 @@ class Intake:
 
 class Session:
     def __init__(
-        self, intake: Intake, policy: Policy, host: str, buffer: FrameBuffer, send: Callable[[bytes], None]
+        self,
+        intake: Intake,
+        policy: Policy,
+        host: str,
+        buffer: FrameBuffer,
+        send: Callable[[bytes], None],
+        on_not_taken: Callable[[], None],
     ) -> None:
         self._intake = intake
         self._policy = policy
         self._host = host
         self._buffer = buffer
         self._send = send
+        self._on_not_taken = on_not_taken
         self._id = secrets.randbits(63)
         self._is_json = False
         self.in_handshake = False
@@ -135,4 +142,8 @@ class Session:
             self._send(ack)
 
         self.acks_owed += 1
-        self._intake.receiver.when_durable(send, more_coming=bool(self._buffer))
+        self._intake.receiver.ack_when_durable(Ack(send, self._refuse_ack, more_coming=bool(self._buffer)))
+
+    def _refuse_ack(self) -> None:
+        self.acks_owed -= 1
+        self._on_not_taken()

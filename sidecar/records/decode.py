@@ -34,6 +34,7 @@ class BatchDecoder:
         self._layout = self._layout_for({})
         self._until_relearning = 0
         self._guesser = Guesser(projection.slots)
+        self._guesses: dict[Layout, Layout] = {}
         self._untidy: dict[tuple[str, str], float] = {}
         """By tag and sender: the share of the last chunk that needed repair."""
         self._respellings = {name: _respellings(name) for name in projection.slots if "_" in name}
@@ -56,15 +57,14 @@ class BatchDecoder:
     def _read_rows(self, chunk: Chunk, now: int, untidiness: float) -> tuple[Contents, Shape] | None:
         """None if the records must be read in full."""
         layout, guesser = self._layout, self._guesser
-        # A group marker is known by its time, unless the layout refuses it for lack of a field.
-        timed = self._projection.times or not layout.kinds
+        timed = self._needs_times(chunk)
         may_learn = self._until_relearning < 0 and not layout.is_complete
-        guess = None if guesser.known is None else layout.stricter(guesser.known)
+        guess = self._guess()
         if guess and not (untidiness or may_learn):
             if tidy := chunk.read_if_tidy(guess.entry, now, timed):
                 guesser.served(len(tidy.records))
                 return None if self._hides_fields(chunk, tidy) else (tidy, guess.shape)
-            guesser.failed()
+            self._drop_guess()
         # Repaired rows hold dicts, so a guess with nested structs is of no use.
         chosen = guess if untidiness and guess and not guess.has_structs else layout
         contents = None if untidiness else chunk.read_if_tidy(layout.entry, now, timed)
@@ -72,12 +72,27 @@ class BatchDecoder:
             contents = chunk.read_in_runs(chosen.entry, self._repair)
         contents = contents or chunk.read_singly(chosen.entry, self._repair, now)
         if chosen is guess and len(contents.repaired) * SHORTEST_RUN > len(contents.records):
-            guesser.failed()  # The repairs may be of words that it does not know.
+            self._drop_guess()  # The repairs may be of words that it does not know.
         if self._hides_fields(chunk, contents):
             return None
         self._learn(contents)
         guesser.study(self._layout.kinds, contents.records)
         return contents, self._layout.shape
+
+    def _needs_times(self, chunk: Chunk) -> bool:
+        """Unused times must still be read to tell a group marker from a record, if no missing field would."""
+        return self._projection.times or not self._layout.kinds or chunk.has_bad_entries
+
+    def _guess(self) -> Layout | None:
+        if (words := self._guesser.known) is None:
+            return None
+        if self._layout not in self._guesses:
+            self._guesses[self._layout] = self._layout.stricter(words)
+        return self._guesses[self._layout]
+
+    def _drop_guess(self) -> None:
+        self._guesser.failed()
+        self._guesses.clear()
 
     def _hides_fields(self, chunk: Chunk, contents: Contents) -> bool:
         """Whether a field that some row lacks may be there under a key with other punctuation."""

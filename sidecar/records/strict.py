@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from sidecar.records.batch import Path, Rows
 from sidecar.records.columns import column_reader
+from sidecar.records.times import FURTHEST_SECONDS
 
 NUMBER: Any = int | Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 SCALAR: Any = NUMBER | str | bool | None
@@ -32,7 +33,8 @@ def one_of(words: Iterable[str]) -> Any:
 type Decode = Callable[[Buffer], Any]
 
 REFUSED = (msgspec.DecodeError, RecursionError)
-_LONE_TIME: Any = msgspec.msgpack.Ext | int | float | None
+_NEAR = msgspec.Meta(gt=-FURTHEST_SECONDS, lt=FURTHEST_SECONDS)
+_LONE_TIME: Any = msgspec.msgpack.Ext | Annotated[int, _NEAR] | Annotated[float, _NEAR] | None
 
 
 class EntryType:
@@ -45,14 +47,15 @@ class EntryType:
 
     @cached_property
     def untimed(self) -> EntryType:
-        """For when times go unused. It takes only those of a time's type, which need no second look."""
+        """For when times go unused. It checks a time's type and range, but not inside an extension."""
         return EntryType(self._record_type, _LONE_TIME)
 
     @cached_property
     def keeping(self) -> tuple[EntryType, list[Any]]:
         """The same for a struct type, and a list to which its decoders add each record as they make it.
 
-        A decoder throws its own list away when it refuses an entry.
+        A decoder throws its own list away when it refuses an entry. The list is shared, so this is for one
+        thread only.
         """
         kept: list[Any] = []
         record_type = msgspec.defstruct(

@@ -17,7 +17,7 @@ _GROUP_MARKERS = (0xFFFFFFFE, 0xFFFFFFFF)
 _LAST_EVENT_TIME = _GROUP_MARKERS[0] * _SECOND - 1
 _MILLISECOND_TIMES = range(10**12, 4 * 10**12)
 """Node's logger can send milliseconds. As seconds, these would be 30,000 years away."""
-_FURTHEST_SECONDS = 10**15
+FURTHEST_SECONDS = 10**15
 _EVENT_TIME = struct.Struct(">II")
 _FEW_TIMES = 64
 _ALL_BYTES = bytes(range(256))
@@ -44,7 +44,7 @@ def read_time(packed: Buffer, now: int) -> int:
         seconds, nanoseconds = 0, time * _MILLISECOND
     elif time is None:
         seconds, nanoseconds = 0, 0
-    elif abs(time) < _FURTHEST_SECONDS:
+    elif abs(time) < FURTHEST_SECONDS:
         unit = 1000 if abs(time) < 2**32 else _MILLISECOND  # No finer than the float is exact.
         seconds, nanoseconds = int(time), round((time - int(time)) * (_SECOND // unit)) * unit
     else:

@@ -19,7 +19,7 @@ from sidecar.config.section import seconds, size_in_bytes
 from sidecar.forward import OWN_ID_PREFIX
 from sidecar.functions.timestamps import format_timestamp
 from sidecar.inputs.listeners import Listeners
-from sidecar.inputs.receiver import Receipt
+from sidecar.inputs.receiver import Ack, Receipt
 from sidecar.pipeline.effects import Admitted, Effects, Result
 from sidecar.pipeline.pipeline import Pipeline
 from sidecar.pipeline.rules import Rules, rules_of
@@ -192,8 +192,8 @@ class Server:
         for watcher in self.chunk_watchers:
             watcher(chunk, self._ledger.now)
 
-    def when_durable(self, callback: Callable[[], None], more_coming: bool = False) -> None:
-        self._gatherer.when_durable(callback, more_coming)
+    def ack_when_durable(self, ack: Ack) -> None:
+        self._gatherer.ack_when_durable(ack)
 
     async def durable(self) -> None:
         self._gatherer.flush()

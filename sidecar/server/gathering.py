@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from sidecar import counters
 from sidecar.forward.packing import HEADROOM
-from sidecar.inputs.receiver import Receipt
+from sidecar.inputs.receiver import Ack, Receipt
 from sidecar.records.chunk import Chunk
 from sidecar.store.resends import key_of
 
@@ -19,6 +19,7 @@ type Receipts = dict[bytes, Receipt]
 
 _log = logging.getLogger(__name__)
 _MOST_BYTES = 2**19
+_MOST_NAMED = 5
 _SMALL_CHUNK = 2**16
 """Bytes. Counting and copying a larger one costs more than joining saves."""
 
@@ -38,9 +39,9 @@ class Gatherer:
         self._count = 0
         self._form = "", False, False
         """What joined chunks have in common."""
-        self._sender = ""
+        self._senders: dict[str, None] = {}
         self._receipts: Receipts = {}
-        self._callbacks: list[Callable[[], None]] = []
+        self._acks: list[Ack] = []
 
     def receive(self, chunk: Chunk, receipt: Receipt | None) -> None:
         key = key_of(receipt) if receipt else b""
@@ -58,34 +59,37 @@ class Gatherer:
             self.flush()
             self._take(chunk, {key: receipt} if receipt else {})
 
-    def when_durable(self, callback: Callable[[], None], more_coming: bool) -> None:
+    def ack_when_durable(self, ack: Ack) -> None:
         if self._count:
-            self._callbacks.append(callback)
+            self._acks.append(ack)
         else:
-            self._when_durable(callback, more_coming)
+            self._when_durable(ack.send, ack.more_coming)
 
     def flush(self) -> None:
         if not self._count:
             return
         tag, tagged, _ = self._form
-        chunk = Chunk(tag, memoryview(self._payload), self._sender, count=self._count, tagged=tagged)
-        receipts, callbacks = self._receipts, self._callbacks
-        self._payload, self._count, self._receipts, self._callbacks = bytearray(HEADROOM), 0, {}, []
+        named = list(self._senders)
+        senders = " or ".join(named if len(named) <= _MOST_NAMED else [*named[:_MOST_NAMED], "others"])
+        chunk = Chunk(tag, memoryview(self._payload), senders, count=self._count, tagged=tagged)
+        receipts, acks = self._receipts, self._acks
+        self._payload, self._count = bytearray(HEADROOM), 0
+        self._senders, self._receipts, self._acks = {}, {}, []
         try:
             self._take(chunk, receipts)
         except Exception as error:
-            _log.exception("could not take records from %s", chunk.sender, extra={"rate_key": "not_taken"})
-            counters.drop("not_taken", chunk.count(), f"they were not acknowledged: {error}", tag=chunk.tag)
+            _log.exception("could not take records from %s", senders, extra={"rate_key": "not_taken"})
+            counters.drop("not_taken", chunk.count(), f"they were not acknowledged: {error}", tag=tag)
+            for ack in acks:
+                self._loop.call_soon(ack.refuse)  # Its connection may be the one that is being read.
             return
-        for callback in callbacks:
-            self._when_durable(callback, False)
+        for ack in acks:
+            self._when_durable(ack.send, False)
 
     def _gather(self, chunk: Chunk) -> None:
         if not self._count:
-            self._sender = chunk.sender
             self._loop.call_soon(self.flush)
-        elif chunk.sender != self._sender:
-            self._sender = "several senders"
+        self._senders[chunk.sender] = None
         self._payload += chunk.entries
         self._count += chunk.count()
 

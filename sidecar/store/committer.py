@@ -122,10 +122,10 @@ class Committer:
         """With `more_coming`, the sync may wait a moment to take that in too."""
         work = self._open
         if not work.size:
-            if self._sent:
-                self._sent[-1].callbacks.append(callback)
-            else:
-                self._loop.call_soon(callback)
+            if not self._sent:  # It waits in line all the same, so that no later ack passes it.
+                self._sent.append(_Work(work.segment, written=True))
+                self._loop.call_soon(self.settle)
+            self._sent[-1].callbacks.append(callback)
             return
         work.callbacks.append(callback)
         work.due = min(work.due, time.monotonic() + _PATIENCE)

@@ -133,7 +133,12 @@ def test_gzip_members_are_not_mistaken_for_what_they_hold_or_what_follows():
     stored, usual = gzip.compress(entries([looks_like_a_member]), 0), gzip.compress(entries(RECORDS))
     got = converse(pack(["t", stored + gzip.compress(b"") + usual + usual, {"compressed": "gzip"}]))
     assert got.records[1:] == RECORDS * 2
-    for rest in (b"\x00" * 8, b"\x00" + usual[1:-8] + b"\x00" * 4 + usual[-4:], usual[:3]):
+    for rest in (
+        b"\x00" * 8,
+        b"\x00" + usual[1:-8] + b"\x00" * 4 + usual[-4:],
+        usual[:3],
+        b"\x00" + usual[1:],
+    ):
         with pytest.raises(ProtocolError, match=r"damaged|cut short"):
             converse(pack(["t", usual + rest, {"compressed": "gzip"}]))
 

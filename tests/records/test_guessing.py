@@ -9,6 +9,9 @@ from sidecar.pipeline.pipeline import Pipeline
 from sidecar.records import guessing
 from sidecar.records.chunk import Chunk
 from sidecar.records.columns import Columns
+from sidecar.records.decode import BatchDecoder
+from sidecar.records.layout import layout_of
+from sidecar.records.projection import Projection
 from tests.support.forward import NOW, SECONDS, counted, event_time, pack
 from tests.support.pipeline import rules
 
@@ -51,3 +54,18 @@ def test_counts_are_exact_live_and_from_the_journal(monkeypatch, window, seed):
     assert counted("dropped_records", reason="bad_entry") == 1
     for pipeline in (live, recovered):
         assert {row["app"]: row["v"] for result in pipeline.finish().results for row in result.rows} == totals
+
+
+def test_a_steady_target_keeps_its_guess_however_many_others_there_are(monkeypatch):
+    monkeypatch.setattr(guessing, "QUIET", 0)
+    decoders = [BatchDecoder(Projection(frozenset([("k",)]))) for _ in range(200)]
+
+    def feed_each():
+        for number, decoder in enumerate(decoders):
+            batch = decoder.decode(Chunk.of_events("t", [(NOW, {"k": str(number)})]), NOW)
+        return batch, layout_of.cache_info().misses
+
+    feed_each()
+    batch, made = feed_each()
+    assert isinstance(batch.rows, Columns)
+    assert feed_each()[1] == made

@@ -2,6 +2,7 @@
 
 import random
 
+import msgpack
 import msgspec
 import pytest
 
@@ -61,3 +62,13 @@ def test_a_group_marker_is_no_record_for_a_query_that_reads_nothing():
     decoder = BatchDecoder(Projection())
     entries = pack(*[[event_time(), {}]] * 3000, [event_time(0xFFFFFFFE, 0), {}])
     assert [len(decoder.decode(Chunk.of_entries("t", entries), NOW).rows) for _ in range(3)] == [3000] * 3
+
+
+@pytest.mark.parametrize("time", [float("nan"), 2**63, "soon", msgpack.ExtType(5, b"x")])
+def test_an_entry_that_is_counted_as_dropped_reaches_no_query(time):
+    decoder = BatchDecoder(Projection(PATHS))
+    for _ in range(3):
+        chunk = Chunk.of_entries("t", pack([SECONDS, {"k": "a", "v": 1}], [time, {"k": "a", "v": 2}]))
+        if isinstance(time, msgpack.ExtType):
+            assert chunk.raw_entries(NOW)[1] == 1
+        assert len(decoder.decode(chunk, NOW).rows) == 1

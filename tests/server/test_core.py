@@ -2,17 +2,20 @@
 
 import asyncio
 import time
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
 
 from sidecar.config.load import load_config
 from sidecar.config.schema import Query
+from sidecar.inputs.receiver import Ack, Receipt
 from sidecar.records.chunk import Chunk
 from sidecar.server import ledger
 from sidecar.server.additions import Additions
 from sidecar.server.core import Server
 from sidecar.store.frames import FrameWriter
+from tests.support.server import free_port, packed_frame
 
 PAIRS = Additions(queries={"pairs": Query(sql="SELECT sum(v) AS total FROM www.win:length_batch(2)")})
 
@@ -21,9 +24,9 @@ PAIRS = Additions(queries={"pairs": Query(sql="SELECT sum(v) AS total FROM www.w
 def serve(tmp_path):
     """Runs `await scenario(server)` between a start and a stop."""
 
-    def run(scenario, config="", *, checkpoint=True):
+    def run(scenario, config="", *, checkpoint=True, inputs="[]"):
         async def main():
-            (tmp_path / "sidecar.yaml").write_text(f"inputs: []\napi: {{}}\n{config}")
+            (tmp_path / "sidecar.yaml").write_text(f"inputs: {inputs}\napi: {{}}\n{config}")
             server = Server(load_config(tmp_path / "sidecar.yaml"))
             await server.start()
             try:
@@ -102,7 +105,7 @@ def test_neither_an_ack_nor_a_row_leaves_before_the_journal_is_synced(serve, tmp
         with monkeypatch.context() as patch:
             patch.setattr(FrameWriter, "append_checked", refuse)
             send(server, 1, 2)
-            server.when_durable(lambda: seen.append("ack"))
+            server.ack_when_durable(Ack(lambda: seen.append("ack"), pytest.fail, more_coming=False))
             await asyncio.sleep(0.3)
             assert (seen, server.outbox.queue("out").last) == ([], 0)
             assert "Input/output error" in server.unready
@@ -125,3 +128,34 @@ def test_the_clock_does_not_go_back_across_a_restart(serve, monkeypatch, checkpo
     an_hour_ago = time.time_ns() - 3600 * 10**9
     monkeypatch.setattr(ledger.time, "time_ns", lambda: an_hour_ago)
     assert serve(scenario) >= before
+
+
+def test_an_ack_that_waits_for_nothing_is_not_passed_by_a_later_one(serve):
+    async def scenario(server):
+        server.set_additions(PAIRS)
+        await server.durable()
+        acked = []
+        for number in range(3):
+            if number:
+                chunk = Chunk.of_events("www", [(1, {"v": 1})] * 9000)
+                server.receive(chunk, Receipt(bytes([number]), "www", "host", 1, content_hash=False))
+            server.ack_when_durable(Ack(partial(acked.append, number), pytest.fail, more_coming=False))
+            time.sleep(0.2)  # The journal's thread finishes within this turn of the loop.
+        await server.durable()
+        assert acked == [0, 1, 2]
+
+    serve(scenario)
+
+
+@pytest.mark.parametrize("records", [1, 9000], ids=["joined", "alone"])
+def test_a_chunk_that_cannot_be_taken_closes_its_connection(serve, monkeypatch, records):
+    port = free_port()
+
+    async def scenario(server):
+        monkeypatch.setattr(server.pipeline, "admit", lambda *_: 1 / 0)
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(packed_frame("www", [{"v": 1}] * records, chunk="a"))
+        assert await reader.read() == b""
+        writer.close()
+
+    serve(scenario, inputs=f"[{{port: {port}}}]")

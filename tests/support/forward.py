@@ -54,11 +54,11 @@ class Recorder:
         self.receipts.append(receipt)
         self.sizes.append(chunk.count())
 
-    def when_durable(self, callback, more_coming):
+    def ack_when_durable(self, ack):
         if self.held_acks is None:
-            callback()
+            ack.send()
         else:
-            self.held_acks.append(callback)
+            self.held_acks.append(ack.send)
 
 
 def converse(data, step=None, receiver=None, **options):
@@ -67,7 +67,9 @@ def converse(data, step=None, receiver=None, **options):
     receiver.replies = []
     buffer = FrameBuffer()
     policy = Policy(convert(options, ForwardInput), Path())
-    steps = Session(Intake(receiver), policy, "192.0.2.7", buffer, receiver.replies.append).steps()
+    steps = Session(
+        Intake(receiver), policy, "192.0.2.7", buffer, receiver.replies.append, lambda: None
+    ).steps()
     step = step or len(data) or 1
     for at in range(0, len(data), step):
         buffer.append(data[at : at + step])

@@ -87,6 +87,7 @@ class RowLoop:
             counts_passes = self._conditions and not stream.expansions
             writer.line("passed += 1" if counts_passes else "")
             self._body(compiler)
+        # A row lacks a field, passes, or is filtered. `filtered` counts only what expansions leave out.
         writer.line("" if stream.filter else "entered = offered - lacking")
         writer.line("" if counts_passes else "passed = entered")
         writer.line("stats.filtered += filtered + offered - lacking - passed\nreturn entered")
