@@ -15,10 +15,18 @@ from sidecar.engine.listing import Listing
 from sidecar.language.plan import Selection, Stream
 from sidecar.language.tree import Constant
 from sidecar.records.batch import Batch
-from sidecar.values import Kind
+from sidecar.values import MISSING, Kind
 
 _ROWS_FOR_A_LIST = 8
 """With fewer rows to a group than this, listing its numbers costs more than it saves."""
+_MANY_GROUPS = 20_000
+"""More than the processor's cache holds."""
+
+
+def _store_hashes(groups: Groups) -> None:
+    """A dict that has only ever had strings for keys fetches each rival key's hash from the key itself."""
+    groups[MISSING] = []
+    del groups[MISSING]
 
 
 class Folder:
@@ -35,7 +43,13 @@ class Folder:
     def row_folder(self) -> Callable[[Batch, Groups], int]:
         """A function of a batch and groups, which gives how many rows reached the window."""
         loop = partial(RowLoop, self._context, self._stream, conditions=[self._selection.where])
-        one_by_one = loop("groups", self._write_fold)
+        each_row = loop("groups", self._write_fold)
+
+        def one_by_one(batch: Batch, groups: Groups) -> int:
+            if len(groups) > _MANY_GROUPS:
+                _store_hashes(groups)
+            return each_row(batch, groups)
+
         if not self._grouping.adds_lists:
             return one_by_one
         gather = loop("groups, lists", self._write_gather)
