@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from io import BufferedIOBase, BufferedReader, RawIOBase
 from pathlib import Path
 
+from sidecar.allocator import keep_freed_blocks
 from sidecar.files.lines import BLOCK_SIZE
 from sidecar.suggest import did_you_mean
 
@@ -86,6 +87,7 @@ class _AsOpened(RawIOBase):
 @contextmanager
 def open_file(path: Path, on_read: Callable[[int], None] = lambda _: None) -> Iterator[BufferedReader]:
     """A name that ends in .gz is gzip. `on_read` is told of the bytes that come from the disk."""
+    keep_freed_blocks()
     try:
         with path.open("rb") as file:
             stream = file

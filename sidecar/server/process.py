@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NoReturn
 import uvloop
 
 from sidecar import counters
+from sidecar.allocator import keep_freed_blocks
 from sidecar.api.host import ApiHost
 from sidecar.config.load import ConfigError, load_config
 from sidecar.server import logs, systemd
@@ -43,16 +44,10 @@ def tune_process() -> None:
     sys.setswitchinterval(0.002)
     # Window state is millions of small containers without cycles. Collecting often only rescans them.
     gc.set_threshold(100_000, 50, 100)
-    _keep_freed_blocks()
+    keep_freed_blocks()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536), most_files))
-
-
-def _keep_freed_blocks() -> None:
-    """Having freed a block this large, glibc keeps smaller ones, and a chunk need not fault in new pages."""
-    block = bytes(4 << 20)
-    del block
 
 
 def _open(path: Path, resources: ExitStack) -> tuple[Server | Driver, ApiHost]:
