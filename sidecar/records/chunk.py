@@ -103,7 +103,7 @@ class Chunk(Payload):
             or (entries := self._decode_all(PLAIN_ENTRIES.decode)) is None
         ):
             return False
-        times = _packed_times(entries)
+        times = _packed_times(_stamps(entries))
         return times is not None and times.are_event_times and self._is_shallow()
 
     def _is_shallow(self) -> bool:
@@ -129,10 +129,8 @@ class Chunk(Payload):
             return None
         if not timed:
             return Contents(strict.rows(self.tagged, entries), _NO_TIMES)
-        stamps = [entry.time for entry in entries] if self.tagged else [time for time, _ in entries]
-        if packed := PackedTimes.of(b"".join(stamps), len(stamps)):
-            return Contents(strict.rows(self.tagged, entries), packed)
-        entries, times = self._with_mixed_times(entries, stamps, [], now)
+        stamps = _stamps(entries) if self.tagged else [time for time, _ in entries]
+        entries, times = self._keep_timed(entries, stamps, [], now)
         return Contents(strict.rows(self.tagged, entries), times)
 
     def read_in_runs(self, strict: EntryType, repair: Repair) -> Contents | None:
@@ -153,7 +151,7 @@ class Chunk(Payload):
             return None
         self._count = count
         repaired = [entry.record for entry in refused]
-        return Contents(rows, _NO_TIMES, repaired) if _packed_times(refused) else None
+        return Contents(rows, _NO_TIMES, repaired) if _packed_times(_stamps(refused)) else None
 
     def read_singly(self, strict: EntryType, repair: Repair, now: int) -> Contents:
         """`repair` is given each record that `strict` refuses."""
@@ -165,14 +163,15 @@ class Chunk(Payload):
     ) -> tuple[list[Any], PackedTimes | MixedTimes]:
         """The records of those entries that have a time."""
         records = [entry.record for entry in entries]
-        if packed := _packed_times(entries):
-            self._count_faults(faults)
-            return records, packed
-        return self._with_mixed_times(records, [entry.time for entry in entries], faults, now)
+        return self._keep_timed(records, _stamps(entries), faults, now)
 
-    def _with_mixed_times(
+    def _keep_timed(
         self, items: list[Any], stamps: list[Raw], faults: list[str], now: int
-    ) -> tuple[list[Any], MixedTimes]:
+    ) -> tuple[list[Any], PackedTimes | MixedTimes]:
+        """The items whose stamps are times. Counts the others, and `faults`, as dropped."""
+        if packed := _packed_times(stamps):
+            self._count_faults(faults)
+            return items, packed
         kept, times = [], MixedTimes([])
         for item, stamp in zip(items, stamps, strict=True):
             try:
@@ -186,8 +185,12 @@ class Chunk(Payload):
         return kept, times
 
 
-def _packed_times(entries: list[Any]) -> PackedTimes | None:
-    return PackedTimes.of(b"".join([entry.time for entry in entries]), len(entries))
+def _stamps(entries: list[Any]) -> list[Raw]:
+    return [entry.time for entry in entries]
+
+
+def _packed_times(stamps: list[Raw]) -> PackedTimes | None:
+    return PackedTimes.of(b"".join(stamps), len(stamps))
 
 
 def _refuse(packed: Buffer) -> None:
